@@ -1,0 +1,1 @@
+"""Examples, file readers, named data sets, streams and scores. Nothing here imports torch."""

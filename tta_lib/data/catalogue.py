@@ -1,0 +1,75 @@
+"""Named QA data sets. `policyqa:dev` is a part of one; anything else is a file or a hub id."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+
+from tta_lib.data import demo
+from tta_lib.data.downloads import fetch
+from tta_lib.data.example import Example
+from tta_lib.data.load import check_examples, load_examples
+from tta_lib.data.splits import SHARES, split
+from tta_lib.errors import InputError, unknown
+from tta_lib.storage import PathLike
+
+# Sets that the kit splits itself.
+POOLED = {
+    "squad": ("qa/SQuAD.jsonl.gz",),
+    "newsqa": ("qa/NewsQA.jsonl.gz",),
+    "nq": ("qa/nq-open-oracle.jsonl.gz",),
+    "amazon": ("qa/amazon_reviews_v1.0.json",),
+    "reddit": ("qa/reddit_v1.0.json",),
+    "policyqa": ("qa/policyqa-dev.json", "qa/policyqa-test.json"),
+    "new-wiki": ("qa/new_wiki_v1.0.json",),
+    "bioasq": ("qa/BioASQ.jsonl.gz",),
+    "xquad-de": ("qa/xquad.de.json",),
+    "xquad-zh": ("qa/xquad.zh.json",),
+}
+# Sets with official train and dev files.
+MRQA = {
+    "mrqa-squad": "SQuAD",
+    "mrqa-hotpotqa": "HotpotQA",
+    "mrqa-nq": "NaturalQuestionsShort",
+    "mrqa-newsqa": "NewsQA",
+    "mrqa-triviaqa": "TriviaQA-web",
+    "mrqa-searchqa": "SearchQA",
+}
+NAMES = (*POOLED, *MRQA, *demo.DOMAINS)
+
+
+def is_named(spec: str) -> bool:
+    return spec.partition(":")[0] in NAMES and not Path(spec).is_file()
+
+
+def files_of(spec: str) -> tuple[str, ...]:
+    """The downloads behind a named set."""
+    name, _, part = spec.partition(":")
+    if part and part not in SHARES:
+        raise unknown(f"part of {name}", part, SHARES)
+    if name in MRQA:
+        if part not in ("train", "dev"):
+            raise InputError(f"{name} has two official parts: write {name}:train or {name}:dev.")
+        return (f"mrqa/{part}/{MRQA[name]}.jsonl.gz",)
+    return POOLED.get(name, ())
+
+
+def load_data(spec: str, data_dir: PathLike | None = None, columns: Mapping[str, str] | None = None) -> list[Example]:
+    """Examples of a named set or a part of one, of a file, or of a hub data set."""
+    if not is_named(spec):
+        if not Path(spec).expanduser().exists() and not any(mark in spec for mark in "./\\"):
+            raise unknown("file or data set", spec.partition(":")[0], NAMES)
+        return load_examples(spec, columns=columns)
+    name, _, part = spec.partition(":")
+    return list(_parts(name, tuple(fetch(file, data_dir) for file in files_of(spec)))["" if name in MRQA else part])
+
+
+@lru_cache(maxsize=16)
+def _parts(name: str, paths: tuple[Path, ...]) -> dict[str, list[Example]]:
+    if name in demo.DOMAINS:
+        examples = demo.generate(name)
+    else:
+        examples = [example for path in paths for example in check_examples(path)[0]]
+    if len({example.id for example in examples}) < len(examples):
+        examples = [replace(example, id=f"{example.id}#{number}") for number, example in enumerate(examples)]
+    return {"": examples} if name in MRQA else {"": examples, **split(examples)}

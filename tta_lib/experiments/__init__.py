@@ -1,0 +1,1 @@
+"""Runs, the profiles that declare them, and the sweep that executes them."""

@@ -1,0 +1,164 @@
+"""What every kind of run shares: its settings, its name and its summary."""
+
+import hashlib
+import re
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, ClassVar
+
+from pydantic import Field
+from tqdm import tqdm
+
+from tta_lib.data.catalogue import load_data
+from tta_lib.data.example import Example
+from tta_lib.data.splits import crop, sample
+from tta_lib.errors import InputError
+from tta_lib.models.settings import ModelSettings
+from tta_lib.online import folder as folders
+from tta_lib.seeding import digest
+from tta_lib.storage import read_json, write_json
+
+_RUN_NAME = re.compile(r"[\w.-]+-[0-9a-f]{10}")
+
+
+class RunSettings(ModelSettings):
+    INCIDENTAL: ClassVar[frozenset[str]] = ModelSettings.INCIDENTAL | {"out", "data_dir"}
+    NOTEBOOK: ClassVar[str]
+    INPUTS: ClassVar[tuple[str, ...]]
+    """Settings that may name a file or a model folder."""
+
+    out: str = ""
+    """The run folder."""
+    data_dir: str = ""
+    """A folder that holds the named data sets' files, instead of downloading them."""
+    columns: tuple[str, ...] = ()
+    """`field=NAME` for each column with an unusual name."""
+    passage_words: int = Field(default=0, ge=0)
+    """Cut passages to this many words around the answer, to save time. 0 leaves them whole."""
+
+    @property
+    def folder(self) -> Path:
+        if not self.out:
+            raise InputError("The setting 'out', the run folder, is required.")
+        return Path(self.out).expanduser()
+
+    def identity(self) -> dict[str, Any]:
+        identity = super().identity()
+        for name in set(self.INPUTS) & set(identity):
+            value = identity[name]
+            identity[name] = [_portable(item) for item in value] if isinstance(value, list) else _portable(value)
+        return identity
+
+    def hash(self) -> str:
+        return digest(type(self).__name__, self.identity())[:10]
+
+    def load(self, spec: str) -> list[Example]:
+        return load_data(spec, self.data_dir, column_mapping(self.columns))
+
+    def draw(self, examples: list[Example], size: int, seed: int, purpose: str) -> list[Example]:
+        return [crop(example, self.passage_words) for example in sample(examples, size, seed, purpose)]
+
+    def execute(self) -> dict[str, Any]:
+        """Do the run, or resume it, or just read its summary if it is finished."""
+        if self.finished():
+            return read_json(self.folder / "summary.json")
+        started = time.perf_counter()
+        with _peak_memory() as peak:
+            summary = self._execute()
+        cost = {"seconds": round(time.perf_counter() - started, 2), "peak_mib": peak()}
+        described = {"kind": type(self).__name__, "identity": self.identity(), "settings": self.model_dump(mode="json")}
+        write_json(self.folder / "summary.json", {**described, **cost, **summary})
+        self._tidy()
+        return read_json(self.folder / "summary.json")
+
+    def finished(self) -> bool:
+        """Only `summary.json` says so: a notebook whose kernel died still looks complete."""
+        path = self.folder / "summary.json"
+        if path.exists():
+            folders.require_same(self.folder, read_json(path).get("identity", {}), self.identity())
+        return path.exists()
+
+    @contextmanager
+    def claimed(self, learner: Any, **fingerprints: str) -> Iterator[None]:
+        """Hold the folder of a run that has no `Session` to do so."""
+        config = {"settings": self.model_dump(mode="json"), "experiment": self.identity() | fingerprints}
+        with folders.lock(self.folder):
+            if stored := folders.stored_config(self.folder):
+                folders.require_same(self.folder, stored.get("experiment", {}), config["experiment"])
+            else:
+                folders.create(self.folder, config, str(learner.device), learner.precision)
+            yield
+
+    def _execute(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def _tidy(self) -> None:
+        (self.folder / "checkpoint.safetensors").unlink(missing_ok=True)
+
+
+def column_mapping(pairs: tuple[str, ...] | list[str]) -> Mapping[str, str]:
+    for pair in pairs:
+        if "=" not in pair:
+            raise InputError(f"Map a column as field=NAME, such as context=Body, not {pair!r}.")
+    return dict(pair.split("=", 1) for pair in pairs)
+
+
+def _portable(reference: str) -> str:
+    """What a file or folder is, rather than where it is."""
+    path = Path(reference).expanduser()
+    if path.name == "model" and _RUN_NAME.fullmatch(path.parent.name):
+        return path.parent.name  # a source of the same sweep, which may not be trained yet
+    code, _, attribute = reference.rpartition(":")
+    if code.endswith(".py") and Path(code).is_file():
+        return f"{_portable(code)}:{attribute}"
+    if not reference or not (path.is_file() or (path / "config.json").is_file()):
+        return reference
+    files = [path] if path.is_file() else sorted([*path.glob("*.safetensors"), *path.glob("pytorch_model*.bin")])
+    return digest(*(_file_hash(file) for file in files))[:16]
+
+
+_file_hashes: dict[tuple[Path, int, int], str] = {}
+
+
+def _file_hash(path: Path) -> str:
+    key = (path.resolve(), path.stat().st_mtime_ns, path.stat().st_size)
+    if key not in _file_hashes:
+        with path.open("rb") as file:
+            _file_hashes[key] = hashlib.file_digest(file, "sha256").hexdigest()
+    return _file_hashes[key]
+
+
+@contextmanager
+def _peak_memory() -> Iterator[Callable[[], int]]:
+    """The process's highest resident size in MiB during the block, sampled: a kernel outlives its runs."""
+    import threading
+
+    import psutil
+
+    process, done = psutil.Process(), threading.Event()
+    peak = process.memory_info().rss
+
+    def watch() -> None:
+        nonlocal peak
+        while not done.wait(0.25):
+            peak = max(peak, process.memory_info().rss)
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield lambda: peak >> 20
+    finally:
+        done.set()
+
+
+@contextmanager
+def progress_bar(description: str, unit: str) -> Iterator[Callable[[int, int], None]]:
+    with tqdm(desc=description, unit=unit, mininterval=2, leave=False, file=sys.stderr, delay=1) as bar:
+
+        def show(done: int, total: int) -> None:
+            bar.total = total
+            bar.update(done - bar.n)
+
+        yield show

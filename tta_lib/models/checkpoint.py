@@ -1,0 +1,68 @@
+"""The state of several learners in one safetensors file. It is a cache: a bad one is ignored, with a warning."""
+
+import json
+import logging
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor
+
+from tta_lib.errors import InputError
+from tta_lib.models.learner import Learner
+from tta_lib.storage import FORMAT, check_format, written_aside
+
+log = logging.getLogger("tta_lib")
+NAME = "checkpoint.safetensors"
+
+
+def save(folder: Path, learners: Sequence[Learner], position: Mapping[str, Any]) -> None:
+    """`position` says how far the run had come."""
+    for leftover in folder.glob(f".{NAME}.*.partial"):  # from a kill in the middle of a save
+        leftover.unlink()
+    tensors = {
+        f"{arm}/{key}": value.cpu().contiguous()
+        for arm, learner in enumerate(learners)
+        for key, value in learner.state().items()
+    }
+    header = {"format": FORMAT, "position": position, "checksum": _checksum(tensors, position)}
+    with written_aside(folder / NAME) as scratch:
+        try:
+            save_file(tensors, scratch, {"tta_lib": json.dumps(header)})
+        except SafetensorError as error:
+            raise OSError(str(error)) from error
+
+
+def load(folder: Path, learners: Sequence[Learner], usable: Callable[[Any], bool]) -> dict[str, Any] | None:
+    """Restore the learners and return the position, if there is a sound checkpoint whose position is `usable`."""
+    path = folder / NAME
+    if not path.exists():
+        return None
+    try:
+        with safe_open(path, "pt") as file:
+            header = json.loads(file.metadata()["tta_lib"])
+            check_format(header["format"], path)
+            if not usable(header["position"]):
+                return None
+            tensors = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+        if _checksum(tensors, header["position"]) != header["checksum"]:
+            raise ValueError("its checksum is wrong")
+    except InputError:
+        raise
+    except (SafetensorError, ValueError, KeyError, TypeError) as error:
+        log.warning("%s is damaged (%s). Its updates are computed again.", path, error)
+        return None
+    for arm, learner in enumerate(learners):
+        prefix = f"{arm}/"
+        learner.restore({key.removeprefix(prefix): value for key, value in tensors.items() if key.startswith(prefix)})
+    return header["position"]
+
+
+def _checksum(tensors: Mapping[str, Tensor], position: Mapping[str, Any]) -> int:
+    value = zlib.crc32(json.dumps(position, sort_keys=True).encode())
+    for key in sorted(tensors):
+        value = zlib.crc32(tensors[key].reshape(-1).numpy().data, zlib.crc32(key.encode(), value))
+    return value

@@ -1,0 +1,62 @@
+"""Choosing a device and a precision, and setting the machine up for them."""
+
+import ctypes
+import os
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+
+import torch
+
+from tta_lib.errors import InputError
+
+
+def pick_device(name: str = "auto") -> torch.device:
+    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    if name == "auto":
+        name = next(kind for kind, present in available.items() if present)
+    kind, _, index = name.partition(":")
+    if not available.get(kind) or (index and (not index.isdigit() or int(index) >= max(1, torch.cuda.device_count()))):
+        usable = ", ".join(kind for kind, present in available.items() if present)
+        raise InputError(f"The device {name!r} is not available here. Available: auto, {usable}.")
+    if kind == "cuda":
+        torch.set_float32_matmul_precision("high")  # TF32
+    elif kind == "cpu":
+        _prepare_cpu()
+    return torch.device(name)
+
+
+def pick_dtype(precision: str, device: torch.device) -> torch.dtype:
+    if device.type == "cuda":
+        fast = precision != "float32" and torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        fast = precision == "fastest" and device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return torch.bfloat16 if fast or precision == "bfloat16" else torch.float32
+
+
+@cache
+def _prepare_cpu() -> None:
+    # oneDNN compiles a kernel for each window length; its default cache is too small to hold them.
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "8192")
+    os.environ.setdefault("LRU_CACHE_CAPACITY", "8192")
+    if platform.libc_ver()[0] == "glibc" and "MALLOC_TRIM_THRESHOLD_" not in os.environ:
+        # Otherwise each step hands its activations back to the kernel and faults them in again.
+        trim_threshold, mmap_threshold = -1, -3
+        libc = ctypes.CDLL(None)
+        libc.mallopt(trim_threshold, 2**31 - 1)
+        libc.mallopt(mmap_threshold, 32 << 20)
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Seed torch for one block, and leave the caller's random state as it was."""
+    on_cpu = device.type == "cpu"
+    with torch.random.fork_rng([] if on_cpu else [device.index or 0], device_type="cuda" if on_cpu else device.type):
+        torch.default_generator.manual_seed(seed) if on_cpu else torch.manual_seed(seed)
+        yield
+
+
+def memory_for_models(device: torch.device) -> float:
+    """Bytes that resident models may fill; the rest of a card is for activations."""
+    return 0.6 * torch.cuda.get_device_properties(device).total_memory if device.type == "cuda" else float("inf")

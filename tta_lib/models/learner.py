@@ -1,0 +1,149 @@
+"""A model with its own optimiser: the one place where weights change."""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from tta_lib.errors import RunError
+from tta_lib.models.batched import BatchedEngine, Task
+from tta_lib.models.devices import pick_device, pick_dtype
+from tta_lib.models.settings import ModelSettings
+from tta_lib.seeding import seed_for
+
+
+class Learner:
+    """Subclasses say what the model outputs (`_forward`) and what an item's loss is (`_task`)."""
+
+    def __init__(self, model: Any, tokenizer: Any, name: str, settings: ModelSettings) -> None:
+        self.model, self.tokenizer, self.name, self.settings = model, tokenizer, name, settings
+        self.device = pick_device(settings.device)
+        self.dtype = pick_dtype(settings.precision, self.device)
+        self.steps = 0
+        self.trainable = _choose_trainable(model, settings.trainable)
+        self.optimiser = torch.optim.AdamW(self.trainable.values(), settings.learning_rate, weight_decay=0, fused=True)
+        self._average: dict[str, Tensor] = {}
+        if self.device.type == "cpu" and self.dtype == torch.bfloat16:
+            model.set_attn_implementation("eager")  # the CPU's bfloat16 SDPA goes backward five times slower
+        self.engine: Any = BatchedEngine(model, self._forward, self.dtype)
+
+    def _forward(self, inputs: dict[str, Tensor]) -> Tensor:
+        raise NotImplementedError
+
+    def _task(self, item: Any) -> Task:
+        raise NotImplementedError
+
+    @property
+    def precision(self) -> str:
+        return str(self.dtype).removeprefix("torch.")
+
+    @property
+    def dropout_seed(self) -> int | None:
+        return seed_for(self.settings.seed, self.steps, "dropout") if self.settings.dropout else None
+
+    def learn(self, items: Sequence[Any], divisor: float | None = None) -> float:
+        """One step on the items' summed loss over `divisor`, by default their number. Returns that loss."""
+        if not items:
+            return 0.0  # not even a step on zero, which Adam's momentum would turn into movement
+        self.move(self.device)
+        parameters = list(self.trainable.values())
+        try:
+            with torch.enable_grad():
+                tasks = [self._task(item) for item in items]
+                loss = self.engine.backward(tasks, 1 / (divisor or len(items)), self.dropout_seed)
+            norm = torch.nn.utils.clip_grad_norm_(parameters, self.settings.clip_norm, foreach=self.device.type != "mps")
+            if not torch.isfinite(loss + norm):
+                raise RunError(
+                    f"The loss or gradient of {self.name} is not finite at its update {self.steps + 1}, which was not "
+                    f"applied. Try a learning_rate below {self.settings.learning_rate:g}."
+                )
+            self.optimiser.step()
+        finally:
+            self.optimiser.zero_grad()
+            self.engine.forget(weights_changed=True)
+        self.steps += 1
+        if self.settings.average:
+            self._update_average()
+        return float(loss)
+
+    @torch.no_grad()
+    def _update_average(self) -> None:
+        if not self._average:
+            self._average = {name: parameter.clone() for name, parameter in self.trainable.items()}
+        # A plain mean at first, so that the average does not lag behind a short run.
+        share = max(1 - self.settings.average, 1 / self.steps)
+        torch._foreach_lerp_([self._average[name] for name in self.trainable], list(self.trainable.values()), share)
+
+    @contextmanager
+    def averaged(self) -> Iterator[None]:
+        """Inside the block the model holds the moving average of its weights, where one is kept."""
+
+        def swap() -> None:
+            for name, mean in self._average.items():
+                self.trainable[name].data, self._average[name] = mean, self.trainable[name].data
+            if self._average:
+                self.engine.forget(weights_changed=True)
+
+        swap()
+        try:
+            yield
+        finally:
+            swap()
+
+    def move(self, device: torch.device) -> None:
+        """Put the weights and the optimiser's state on a device."""
+        here = self.model.device
+        if here.type != device.type or device.index not in (None, here.index):
+            self.model.to(device)
+            for tensors in (self._average, *self.optimiser.state.values()):
+                tensors.update({name: tensor.to(device) for name, tensor in tensors.items()})
+
+    def resident_bytes(self) -> int:
+        """Weights, gradient, Adam's two moments and the average."""
+        copies = 4 if self.settings.average else 3
+        return 4 * (self.model.num_parameters() + copies * sum(p.numel() for p in self.trainable.values()))
+
+    def fingerprint(self) -> str:
+        """A hash of the weights themselves, whatever file they came from."""
+        hasher = hashlib.sha256()
+        for _, parameter in sorted(self.model.named_parameters()):
+            hasher.update(parameter.detach().cpu().contiguous().numpy().data)
+        return hasher.hexdigest()[:32]
+
+    def state(self) -> dict[str, Tensor]:
+        """Everything that learning has changed."""
+        if not self.steps:
+            return {}
+        state = {"steps/": torch.tensor(self.steps), **{f"average/{name}": t for name, t in self._average.items()}}
+        for name, parameter in self.trainable.items():
+            state[f"weight/{name}"] = parameter.detach()
+            state |= {f"{kind}/{name}": value for kind, value in self.optimiser.state.get(parameter, {}).items()}
+        return state
+
+    @torch.no_grad()
+    def restore(self, state: Mapping[str, Tensor]) -> None:
+        for key, value in state.items():
+            kind, _, name = key.partition("/")
+            value = value.to(self.model.device, copy=True)
+            if kind == "steps":
+                self.steps = int(value)
+            elif kind == "weight":
+                self.trainable[name].copy_(value)
+            elif kind == "average":
+                self._average[name] = value
+            else:
+                self.optimiser.state[self.trainable[name]][kind] = value
+        self.engine.forget(weights_changed=True)
+
+
+def _choose_trainable(model: Any, which: str) -> dict[str, Any]:
+    embeddings = getattr(model.base_model, "embeddings", None) or model.get_input_embeddings()
+    frozen = set() if which == "all" else {id(parameter) for parameter in embeddings.parameters()}
+    norms = {id(p) for module in model.modules() if "Norm" in type(module).__name__ for p in module.parameters()}
+    for parameter in model.parameters():
+        parameter.requires_grad_(id(parameter) not in frozen and (which != "layer-norm" or id(parameter) in norms))
+        parameter.data = parameter.data.clone()  # weights mapped from the user's file would follow its changes
+    return {name: parameter for name, parameter in model.named_parameters() if parameter.requires_grad}

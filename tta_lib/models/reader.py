@@ -1,0 +1,142 @@
+"""An extractive-QA model: load, answer, learn, save."""
+
+import copy
+import os
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import torch
+from safetensors import SafetensorError
+from torch import Tensor
+
+from tta_lib.data.example import Example, Span
+from tta_lib.errors import InputError, RunError
+from tta_lib.models import rowwise
+from tta_lib.models.batched import Task
+from tta_lib.models.decoding import best_spans, independent_span
+from tta_lib.models.learner import Learner
+from tta_lib.models.loading import load_model, load_tokenizer, max_tokens, quiet
+from tta_lib.models.settings import ModelSettings
+from tta_lib.models.windows import Cutter
+from tta_lib.storage import PathLike, written_aside
+
+_EXAMPLES_AT_ONCE = 256
+
+
+class Fit(NamedTuple):
+    """How well a model fits a lesson's spans."""
+
+    span_losses: Tensor
+    """Eq. 1 for each span: shape (spans,)."""
+    log_probs: list[Tensor]
+    """Of start and end, in each window that holds one of the spans: shape (tokens, 2)."""
+
+
+def imitation(fit: Fit) -> Tensor:
+    """Eq. 1 on the first span."""
+    return fit.span_losses[0]
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """Spans of one example, and what to make of them."""
+
+    example: Example
+    spans: tuple[Span, ...]
+    loss: Callable[[Fit], Tensor] = imitation
+
+
+class Reader(Learner):
+    def __init__(self, model: Any, tokenizer: Any, name: str, settings: ModelSettings) -> None:
+        super().__init__(model, tokenizer, name, settings)
+        self.cutter = Cutter(tokenizer, settings, max_tokens(model))
+        if settings.engine == "auto" and self.device.type == "cpu" and rowwise.supports(model):
+            self.engine = rowwise.RowwiseEngine(model, self.dtype)
+
+    @classmethod
+    def load(cls, name: PathLike, *, new_head: bool = False, **settings: Any) -> Self:
+        """Load a checkpoint by hub name or folder. `new_head` accepts a plain encoder, to fine-tune it."""
+        parsed, name = ModelSettings.parse(settings), os.path.expanduser(name)
+        model, missing = load_model(name, "AutoModelForQuestionAnswering", parsed.seed)
+        if missing and not new_head:
+            raise InputError(
+                f"{name} has no trained QA head (it lacks {', '.join(missing[:2])}), so its answers would be random. "
+                "Use an extractive-QA checkpoint, or fine-tune this one first with `tta train`."
+            )
+        return cls(model, load_tokenizer(name, model.config), os.path.abspath(name) if os.path.isdir(name) else name, parsed)
+
+    def copy(self, **settings: Any) -> Self:
+        """An independent reader with these weights and a fresh optimiser."""
+        with self.averaged():
+            model = copy.deepcopy(self.model).cpu()
+        return type(self)(model, self.tokenizer, self.name, ModelSettings.parse(self.settings.model_dump() | settings))
+
+    def answer(self, examples: Iterable[Example]) -> list[Span]:
+        """The best span of each example."""
+        return [spans[0] for spans in self.rank(examples)]
+
+    def rank(self, examples: Iterable[Example], count: int = 1) -> list[list[Span]]:
+        """The `count` best distinct spans of each example, without dropout."""
+        remaining, ranked = iter(examples), []
+        with self.averaged():
+            while chunk := list(islice(remaining, _EXAMPLES_AT_ONCE)):
+                ranked += self._rank(chunk, count, None, keep=False)
+        return ranked
+
+    def propose(self, examples: Sequence[Example], count: int = 1, keep: bool = True) -> list[list[Span]]:
+        """As `rank`, by the model that is learning. With `keep`, a `learn` that follows reuses this pass."""
+        return self._rank(examples, count, self.dropout_seed, keep)
+
+    def _rank(self, examples: Sequence[Example], count: int, dropout_seed: int | None, keep: bool) -> list[list[Span]]:
+        self.move(self.device)
+        windows = [self.cutter(example) for example in examples]
+        outputs = iter(self.engine.infer([window for group in windows for window in group], dropout_seed, keep))
+        ranked = []
+        for example, group in zip(examples, windows, strict=True):
+            logits = [next(outputs) for _ in group]
+            if not all(np.isfinite(scores).all() for scores in logits):
+                raise RunError(f"{self.name} gives non-finite scores: its weights are damaged or learning_rate is too high.")
+            alone = example.window is not None
+            if alone and count == 1 and self.settings.decode == "independent":
+                ranked.append([independent_span(example, group[0], logits[0])])
+            else:
+                abstain = self.settings.abstain or alone
+                ranked.append(best_spans(example, group, logits, count, self.settings.answer_tokens, abstain))
+        return ranked
+
+    def _forward(self, inputs: dict[str, Tensor]) -> Tensor:
+        output = self.model(**inputs)
+        return torch.stack((output.start_logits, output.end_logits), dim=-1)
+
+    def _task(self, item: Lesson) -> Task:
+        windows = self.cutter(item.example)
+        places = [self.cutter.place(item.example, windows, span) for span in item.spans]
+        needed = sorted({index for index, _, _ in places})
+        begins = dict(zip(needed, np.cumsum([0] + [len(windows[index].ids) for index in needed]).tolist(), strict=False))
+        positions = torch.tensor([(begins[index] + first, begins[index] + last) for index, first, last in places])
+        positions = positions.to(self.device, non_blocking=self.device.type == "cuda")
+
+        def loss(logits: list[Tensor]) -> Tensor:
+            log_probs = [scores.log_softmax(0) for scores in logits]
+            return item.loss(Fit(-torch.cat(log_probs).gather(0, positions).mean(1), log_probs))
+
+        return Task([windows[index] for index in needed], loss)
+
+    def save(self, folder: PathLike, card: str | None = None) -> Path:
+        """Write a plain Hugging Face folder. A folder that holds anything is never overwritten."""
+        folder = Path(folder).expanduser().absolute()
+        if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+            raise InputError(f"{folder} exists and is not empty. Choose another folder, or remove it first.")
+        with written_aside(folder) as scratch, self.averaged(), quiet():
+            try:
+                self.model.save_pretrained(scratch)
+            except SafetensorError as error:
+                raise OSError(str(error)) from error
+            self.tokenizer.save_pretrained(scratch)
+            if card:
+                (scratch / "README.md").write_text(card, encoding="utf-8")
+        return folder

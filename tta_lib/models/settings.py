@@ -1,0 +1,56 @@
+"""How a model reads, learns and uses the machine."""
+
+from typing import ClassVar, Literal, Self
+
+from pydantic import Field, model_validator
+
+from tta_lib.errors import InputError
+from tta_lib.settings import Settings
+
+MOST_SPECIAL_TOKENS = 4
+
+
+class ModelSettings(Settings):
+    INCIDENTAL: ClassVar[frozenset[str]] = frozenset({"device", "precision", "engine"})
+
+    window_tokens: int = Field(default=384, ge=16)
+    """Tokens in a window, with the question and the special tokens."""
+    window_step: int = Field(default=256, ge=1)
+    """Passage tokens from the start of one window to the start of the next."""
+    question_tokens: int = Field(default=64, ge=1)
+    """Longer questions are cut to this."""
+    answer_tokens: int = Field(default=30, ge=1)
+    """The longest answer."""
+    abstain: bool = False
+    """Allow "no answer", for models trained on SQuAD 2.0."""
+    decode: Literal["valid", "independent"] = "valid"
+    """For an example that is one window: its best valid span, or the start's and the end's own argmax."""
+    learning_rate: float = Field(default=1e-5, ge=0)
+    """AdamW's rate, without weight decay."""
+    trainable: Literal["encoder", "all", "layer-norm"] = "encoder"
+    """What learns. `encoder` is everything but the embeddings."""
+    dropout: bool = False
+    """Dropout while answering the stream and while learning. Scoring never uses it."""
+    clip_norm: float = Field(default=1.0, gt=0)
+    """The gradient's norm is clipped to this."""
+    average: float = Field(default=0.0, ge=0, lt=1)
+    """Decay of a moving average of the weights, which is then what is scored and exported. 0 keeps none."""
+    seed: int = Field(default=0, ge=0)
+    """Every random draw derives from this."""
+    device: str = "auto"
+    """`auto` takes CUDA, then MPS, then the CPU."""
+    precision: Literal["auto", "float32", "bfloat16", "fastest"] = "auto"
+    """Of the arithmetic; weights stay float32. `auto` is bfloat16 on CUDA; `fastest` also on CPUs that have it."""
+    engine: Literal["auto", "batched"] = "auto"
+    """`batched` forces the GPU's way of running a model on any device."""
+
+    @model_validator(mode="after")
+    def _windows_skip_nothing(self) -> Self:
+        room = self.window_tokens - self.question_tokens - MOST_SPECIAL_TOKENS
+        if self.window_step > room:
+            raise InputError(
+                f"window_step={self.window_step} would skip text: a window of {self.window_tokens} tokens has room for "
+                f"{max(room, 0)} passage tokens beside a question of {self.question_tokens}. "
+                "Lower window_step or question_tokens."
+            )
+        return self

@@ -1,0 +1,165 @@
+"""Cutting a question and its passage into overlapping windows, and mapping characters to tokens."""
+
+import re
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tta_lib.data.example import Example, Span
+from tta_lib.errors import InputError
+from tta_lib.models.settings import MOST_SPECIAL_TOKENS, ModelSettings
+from tta_lib.seeding import digest
+
+_LONE_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class Tokens(NamedTuple):
+    ids: np.ndarray
+    starts: np.ndarray
+    ends: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Row:
+    """One input of a model."""
+
+    ids: np.ndarray
+    types: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Window(Row):
+    offset: int
+    """Position of the first passage token."""
+    first: int
+    """That token's index in the whole passage."""
+    starts: np.ndarray
+    ends: np.ndarray
+    null: int
+    """Position that stands for "no answer"."""
+
+
+class Encoder:
+    """Tokenises each text once, and joins texts with the special tokens that the tokenizer would use."""
+
+    def __init__(self, tokenizer: Any) -> None:
+        # A private copy: checkpoints store truncation and padding, which would drop text without a word.
+        serialised = tokenizer.backend_tokenizer.to_str()
+        self._backend = type(tokenizer.backend_tokenizer).from_str(serialised)
+        self._backend.no_truncation()
+        self._backend.no_padding()
+        self._backend.encode_special_tokens = True  # a literal "[SEP]" in a passage is text
+        self.fingerprint = digest(sorted(self._backend.get_vocab().items()))
+        self.null_id = tokenizer.cls_token_id
+        self._unknown = tokenizer.unk_token_id
+        structural = {tokenizer.cls_token_id, tokenizer.sep_token_id, tokenizer.pad_token_id, tokenizer.mask_token_id}
+        self._structural = structural - {None, self._unknown}
+        self._templates = {1: self._template("a"), 2: self._template("a", "b")}
+        self.tokens = lru_cache(maxsize=8192)(self._tokenise)
+
+    def _template(self, *texts: str) -> list[tuple[int | None, int, int]]:
+        """Slots of (index of a text or None, special token, token type)."""
+        probe = self._backend.encode(*texts)
+        slots = zip(probe.sequence_ids, probe.ids, probe.type_ids, strict=True)
+        kept: list[tuple[int | None, int, int]] = []
+        for slot in slots:
+            if slot[0] is None or not kept or kept[-1][0] != slot[0]:
+                kept.append(slot)
+        return kept
+
+    def _tokenise(self, text: str) -> Tokens:
+        encoding = self._backend.encode(_LONE_SURROGATE.sub("\ufffd", text), add_special_tokens=False)
+        ids, offsets = encoding.ids, encoding.offsets
+        if self._unknown is not None and not self._structural.isdisjoint(ids):  # SentencePiece still matches "</s>"
+            ids = [self._unknown if token in self._structural else token for token in ids]
+        for index, (start, end) in enumerate(offsets):
+            if start < end and (text[start].isspace() or text[end - 1].isspace()):
+                piece = text[start:end]
+                start += len(piece) - len(piece.lstrip())
+                offsets[index] = start, start + len(piece.strip())
+        starts, ends = np.array(offsets, dtype=np.int32).reshape(-1, 2).T
+        return Tokens(np.array(ids, dtype=np.int32), starts, ends)
+
+    def join(self, *texts: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
+        """Ids and token types of one or two texts, and the position of the last text."""
+        slots = self._templates[len(texts)]
+        pieces: list[Any] = [[token] if index is None else texts[index] for index, token, _ in slots]
+        lengths = [len(piece) for piece in pieces]
+        last = next(at for at, slot in enumerate(slots) if slot[0] == len(texts) - 1)
+        types = np.repeat(np.array([kind for _, _, kind in slots], dtype=np.int64), lengths)
+        return np.concatenate(pieces, dtype=np.int64), types, sum(lengths[:last])
+
+
+encoder_for = cache(Encoder)
+
+
+class Cutter:
+    """The windows of an example. Built-in truncation is avoided: it loses text and panics on long questions."""
+
+    def __init__(self, tokenizer: Any, settings: ModelSettings, max_tokens: int) -> None:
+        self.encoder = encoder_for(tokenizer)
+        self.size = min(settings.window_tokens, max_tokens)
+        shrink = self.size / settings.window_tokens  # for a model with fewer positions than a window
+        self.question_tokens = max(1, int(settings.question_tokens * shrink))
+        room = self.size - self.question_tokens - MOST_SPECIAL_TOKENS
+        self.step = max(1, min(int(settings.window_step * shrink), room))
+
+    def __call__(self, example: Example) -> list[Window]:
+        question = self.encoder.tokens(example.question).ids[: self.question_tokens]
+        passage = self.encoder.tokens(example.context)
+        room = self.size - len(self.encoder.join(question, question[:0])[0])
+        firsts = range(0, max(len(passage.ids) - room, 0) + self.step, self.step)
+        if example.window is not None:
+            if not 0 <= example.window < len(firsts):
+                raise InputError(f"The passage of {example.id!r} has no window {example.window} for this model.")
+            firsts = firsts[example.window : example.window + 1]
+        windows = []
+        for first in firsts:
+            part = slice(first, first + room)
+            ids, types, offset = self.encoder.join(question, passage.ids[part])
+            null = len(ids) - 1 if ids[-1] == self.encoder.null_id else 0
+            windows.append(Window(ids, types, offset, first, passage.starts[part], passage.ends[part], null))
+        return windows
+
+    def token_range(self, example: Example, span: Span) -> tuple[int, int]:
+        """The first and last passage token that a span touches."""
+        _, starts, ends = self.encoder.tokens(example.context)
+        touched = np.flatnonzero((ends > span.start) & (starts < span.end) & (ends > starts))
+        if len(touched):
+            return int(touched[0]), int(touched[-1])
+        nearest = min(int(np.searchsorted(starts, span.start)), len(starts) - 1)  # the tokenizer dropped that text
+        return nearest, nearest
+
+    def place(self, example: Example, windows: list[Window], span: Span) -> tuple[int, int, int]:
+        """The window with the most context around a span, and the span's first and last position there."""
+        if span.tokens and example.window is not None:
+            return 0, *span.tokens
+        if span.start == span.end or not len(windows[0].starts):
+            return 0, windows[0].null, windows[0].null
+        first, last = self.token_range(example, span)
+        margins = [
+            (w.first <= first < w.first + len(w.starts), min(first - w.first, w.first + len(w.starts) - 1 - last))
+            for w in windows
+        ]
+        index = margins.index(max(margins))
+        window = windows[index]
+        # A span longer than the overlap may fit no window; its end is then cut.
+        start, end = (window.offset + min(max(at - window.first, 0), len(window.starts) - 1) for at in (first, last))
+        return index, start, end
+
+    def one_by_one(self, example: Example) -> list[Example]:
+        """An example for each window, labelled with the first gold span or, outside it, with "no answer"."""
+        gold = example.spans[0] if example.spans else None
+        first, last = self.token_range(example, gold) if gold else (-1, -1)
+        items = []
+        for index, window in enumerate(self(example)):
+            label = Span(0, 0, tokens=(window.null, window.null))
+            if gold and window.first <= first <= last < window.first + len(window.starts):
+                shift = window.offset - window.first
+                label = Span(gold.start, gold.end, gold.text, tokens=(first + shift, last + shift))
+            items.append(
+                Example(f"{example.id}/{index}", example.question, example.context, example.answers, (label,), window=index)
+            )
+        return items

@@ -1,0 +1,71 @@
+"""The base of every group of settings: values are coerced, and mistakes are named."""
+
+import ast
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any, ClassVar, Literal, Self, get_args, get_origin
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from tta_lib.errors import InputError, unknown
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+
+    # Settings that say where and how fast a run goes. They are no part of its identity.
+    INCIDENTAL: ClassVar[frozenset[str]] = frozenset()
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        """Validate values as a shell, YAML or papermill delivers them. `None` stands for the default."""
+        for name in values:
+            if name not in cls.model_fields:
+                raise unknown("setting", name, cls.model_fields)
+        given = {name: cls._coerce(name, value) for name, value in values.items() if value is not None}
+        try:
+            return cls(**{**cls.presets(given), **given})
+        except ValidationError as error:
+            problem = error.errors()[0]
+            if not problem["loc"]:
+                raise problem["ctx"]["error"] from None
+            name = str(problem["loc"][0])
+            if problem["type"] == "missing":
+                raise InputError(f"The setting {name!r} is required.") from None
+            annotation = cls.model_fields[name].annotation
+            if get_origin(annotation) is Literal:
+                raise unknown(name, problem["input"], get_args(annotation)) from None
+            raise InputError(f"Setting {name}={problem['input']!r}: {problem['msg'].lower()}.") from None
+
+    @classmethod
+    def presets(cls, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Defaults that depend on other settings."""
+        return {}
+
+    @classmethod
+    def _coerce(cls, name: str, value: Any) -> Any:
+        annotation = cls.model_fields[name].annotation
+        if isinstance(value, np.generic | np.ndarray):
+            value = value.tolist()
+        if isinstance(value, bool) and annotation in (int, float):
+            raise InputError(f"Setting {name}={value!r}: input should be a number.")
+        if get_origin(annotation) is not tuple:
+            return _path_as_text(value)
+        if isinstance(value, str) and value.startswith(("[", "(")):
+            with suppress(ValueError, SyntaxError):
+                value = ast.literal_eval(value)
+        return [_path_as_text(item) for item in (value if isinstance(value, list | tuple) else [value])]
+
+    def part(self, kind: type["Settings"]) -> dict[str, Any]:
+        """The values that another group of settings shares with this one."""
+        return self.model_dump(include=set(kind.model_fields))
+
+    def identity(self) -> dict[str, Any]:
+        """What decides the result. Defaults are left out, so that a new setting leaves old identities alone."""
+        return self.model_dump(mode="json", exclude=set(self.INCIDENTAL), exclude_defaults=True)
+
+
+def _path_as_text(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value

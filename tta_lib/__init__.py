@@ -13,7 +13,7 @@ _HOMES = {
     "load_examples": "data.load",
     "TTAError": "errors",
     "Reader": "models.reader",
-    "Method": "online.methods",
+    "Method": "online.method",
     "UCB": "online.policies",
     "CoUCB": "online.policies",
     "Policy": "online.policies",
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from tta_lib.data.load import load_examples
     from tta_lib.errors import TTAError
     from tta_lib.models.reader import Reader
-    from tta_lib.online.methods import Method
+    from tta_lib.online.method import Method
     from tta_lib.online.policies import UCB, CoUCB, Policy
     from tta_lib.online.queries import NEITHER, SKIP
     from tta_lib.online.session import Session

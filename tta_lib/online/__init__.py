@@ -1,0 +1,1 @@
+"""The feedback loop: policies, methods, the session and its journal."""

@@ -31,7 +31,8 @@ def lock(folder: Path) -> BaseFileLock:
 def stored_config(folder: Path) -> dict[str, Any] | None:
     path = folder / "config.json"
     if not path.exists():
-        if (folder / "events.jsonl").exists():
+        journal = folder / "events.jsonl"
+        if journal.exists() and journal.stat().st_size:
             raise InputError(f"{folder} has a journal but no config.json. Restore that file from a copy.")
         return None
     config = read_json(path)

@@ -1,0 +1,116 @@
+"""Creating a session's folder, or checking an existing one before anything in it changes."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import BaseFileLock
+
+from tta_lib.errors import InputError
+from tta_lib.models.settings import ModelSettings
+from tta_lib.online import folder as folders
+from tta_lib.online.journal import NAME, Event, Journal
+from tta_lib.online.ledger import until_verdict
+from tta_lib.online.method import Method
+from tta_lib.online.methods import METHODS, built_in
+from tta_lib.online.pool import Pool, Source
+from tta_lib.online.settings import SessionSettings
+from tta_lib.storage import PathLike, write_json, written_aside
+
+
+@dataclass
+class Opened:
+    folder: Path
+    settings: SessionSettings
+    method: Method
+    pool: Pool
+    journal: Journal
+    lock: BaseFileLock | None
+    new_config: dict[str, Any] | None
+
+    def begin(self) -> None:
+        """Write a new session's first files. `config.json` comes last, and makes the folder a session."""
+        if self.new_config:
+            self.journal.path.touch()
+            reader = self.pool.readers[0]
+            folders.create(self.folder, self.new_config, str(reader.device), reader.precision)
+
+
+@contextmanager
+def opened(
+    path: PathLike,
+    sources: Sequence[Source] | None,
+    method: str | Method | None,
+    given: Mapping[str, Any],
+    read_only: bool,
+    verdicts: int | None,
+    experiment: Mapping[str, Any] | None,
+) -> Iterator[tuple[Opened, list[Event]]]:
+    """The parts of a session and its events so far. If the block fails, the lock is released."""
+    folder = Path(path).expanduser().absolute()
+    read_only = read_only or verdicts is not None
+    if not (folder / "config.json").exists() and (read_only or sources is None) and not folders.stored_config(folder):
+        raise InputError(f"{folder} holds no session. To start one, pass sources=[...].")
+    _resolve(folder, folders.stored_config(folder), method, given)  # mistakes show before a folder is made
+    lock = None if read_only else folders.lock(folder)
+    try:
+        config = folders.stored_config(folder)
+        chosen, settings = _resolve(folder, config, method, given)
+        journal, events = Journal(folder, settings.fsync), []
+        if config:
+            if experiment is not None:
+                folders.require_same(folder, config.get("experiment") or {}, experiment)
+            if not journal.path.exists():
+                raise InputError(f"{journal.path} is missing. Restore it from a copy.")
+            events = until_verdict(journal.read(), verdicts)
+        names = [source["name"] for source in config["sources"]] if config else []
+        pool = Pool(names if sources is None else sources, settings.part(ModelSettings))
+        if config:
+            pool.require_unchanged(config["sources"])
+        if chosen.combine == "weights":
+            pool.merge()
+        new = {"method": chosen.name, "settings": settings.model_dump(), "sources": pool.described, "experiment": experiment}
+        yield Opened(folder, settings, chosen, pool, journal, lock, None if config else new), events
+    except BaseException:
+        if lock:
+            lock.release()
+        raise
+
+
+def _resolve(
+    folder: Path, config: dict[str, Any] | None, method: str | Method | None, given: Mapping[str, Any]
+) -> tuple[Method, SessionSettings]:
+    if config and not {"method", "sources"} <= set(config):
+        raise InputError(f"{folder} holds a run that is not a feedback session.")
+    if method is None and config and config["method"] not in METHODS:
+        raise InputError(f"{folder} uses your own method {config['method']!r}. Pass that Method as method=.")
+    chosen = method if isinstance(method, Method) else built_in(method or (config["method"] if config else "co-ucb"))
+    SessionSettings.parse(dict.fromkeys(given))  # a misspelt name is refused even with the value None
+    given = {name: value for name, value in given.items() if value is not None}
+    if not config:
+        return chosen, SessionSettings.parse({**chosen.defaults, **given})
+    stored = {name: value for name, value in config["settings"].items() if name not in SessionSettings.INCIDENTAL}
+    settings = SessionSettings.parse({**stored, **given})
+    before = {"method": config["method"], **SessionSettings.parse(stored).model_dump(exclude=set(settings.INCIDENTAL))}
+    folders.require_same(folder, before, {"method": chosen.name, **settings.model_dump(exclude=set(settings.INCIDENTAL))})
+    return chosen, settings
+
+
+def branch(source: PathLike, to: PathLike, verdicts: int | None, settings: Mapping[str, Any]) -> None:
+    """Copy a session's journal up to a verdict into a new folder, with changed settings if any are given."""
+    source, to = Path(source).expanduser(), Path(to).expanduser().absolute()
+    config = folders.stored_config(source)
+    if not config or not (source / NAME).exists():
+        raise InputError(f"{source} holds no session.")
+    if to.exists() and (not to.is_dir() or any(to.iterdir())):
+        raise InputError(f"{to} exists and is not empty. Choose another folder.")
+    changed = SessionSettings.parse({**config["settings"], **settings})
+    events = until_verdict(Journal(source).read(), verdicts)
+    with written_aside(to) as scratch:
+        scratch.mkdir()
+        with (source / NAME).open("rb") as lines:
+            (scratch / NAME).write_bytes(b"".join(line for line, _ in zip(lines, events, strict=False)))
+        (scratch / "env.json").write_bytes((source / "env.json").read_bytes())
+        write_json(scratch / "config.json", {**config, "settings": changed.model_dump(), "experiment": None})

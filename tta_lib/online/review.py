@@ -1,0 +1,140 @@
+"""How a session is doing: standings, the comparison with the best source, and the model card."""
+
+import html
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+import tta_lib
+from tta_lib.data.example import Example, Span
+from tta_lib.data.metrics import labelled, score_answer
+from tta_lib.errors import InputError
+from tta_lib.intervals import Interval, paired_bootstrap, wilson
+from tta_lib.models.settings import ModelSettings
+from tta_lib.online.pool import load_source
+
+if TYPE_CHECKING:
+    from tta_lib.online.session import Session
+
+
+class Standing(NamedTuple):
+    arm: int
+    name: str
+    trials: float
+    mean: float
+    low: float
+    high: float
+
+
+def standings(session: "Session") -> list[Standing]:
+    policy = session.policy
+    return [
+        Standing(arm, reader.name, float(policy.counts[arm]), *map(float, wilson(policy.wins[arm], policy.counts[arm])))
+        for arm, reader in enumerate(session.pool.readers)
+    ]
+
+
+@dataclass(frozen=True)
+class Summary:
+    questions: int
+    verdicts: int
+    adapted_f1: float
+    best_source: str
+    best_source_f1: float
+    gain: Interval
+    seen: int
+    """Questions that the session had also asked."""
+
+    @property
+    def improved(self) -> bool:
+        return self.gain.low > 0
+
+    def __str__(self) -> str:
+        if self.improved:
+            finding = "Adaptation beat the best source."
+        elif self.gain.high < 0:
+            finding = "Adaptation did not beat the best source: it is worse. Keep the source."
+        else:
+            finding = "Adaptation did not beat the best source: the difference is within chance."
+        overlap = f" {self.seen} of these questions were in the session, which flatters it." if self.seen else ""
+        return (
+            f"{finding} After {self.verdicts} verdicts it scores {self.adapted_f1:.1f} F1 on {self.questions} questions, "
+            f"against {self.best_source_f1:.1f} for {self.best_source}: {self.gain.mean:+.1f} "
+            f"(95% paired interval {self.gain.low:+.1f} to {self.gain.high:+.1f}).{overlap}"
+        )
+
+
+def summarise(session: "Session", examples: Sequence[Example]) -> Summary:
+    examples = labelled(examples, "the summary")
+
+    def f1(spans: list[Span]) -> np.ndarray:
+        return np.array([100 * score_answer(e, span.text)[1] for e, span in zip(examples, spans, strict=True)])
+
+    before = {}
+    for source, described in zip(session.pool.sources, session.pool.described, strict=True):
+        reader = load_source(source, session.settings.part(ModelSettings))
+        if reader.fingerprint() != described["fingerprint"]:
+            raise InputError(f"The weights of {reader.name} have changed since the session began.")
+        before[reader.name, len(before)] = f1(reader.answer(examples))
+    best = max(before, key=lambda key: before[key].mean())
+    after = f1(session.answer(examples))
+    asked = {(query.example.question, query.example.context) for query in session.ledger.queries.values()}
+    return Summary(
+        questions=len(examples),
+        verdicts=len(session.verdicts),
+        adapted_f1=float(after.mean()),
+        best_source=_public_name(best[0]),
+        best_source_f1=float(before[best].mean()),
+        gain=paired_bootstrap([(after - before[best])[None]]),
+        seen=sum((example.question, example.context) in asked for example in examples),
+    )
+
+
+def _public_name(name: str) -> str:
+    """A hub id, or a folder's own name without the path to it."""
+    path = Path(name)
+    return name if not path.is_absolute() else path.parent.name if path.name == "model" else path.name
+
+
+def _markdown(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]|])", r"\\\1", html.escape(" ".join(text.split()), quote=False))
+
+
+def model_card(session: "Session", summary: Summary | None) -> str:
+    settings, reader = session.settings, session.pool.readers[session.best()]
+    base = "" if Path(reader.name).is_absolute() or session.method.combine else f"base_model: {json.dumps(reader.name)}\n"
+    rows = "\n".join(
+        f"| {_markdown(_public_name(s.name))} | {s.trials:.0f} | {s.mean:.2f} ({s.low:.2f} to {s.high:.2f}) |"
+        for s in standings(session)
+    )
+    return f"""---
+library_name: transformers
+pipeline_tag: question-answering
+{base}---
+
+# {_markdown(_public_name(reader.name))}, adapted from feedback
+
+tta_lib {tta_lib.__version__} chose and adapted this extractive-QA model with the method {_markdown(session.method.name)}.
+It took {reader.steps} updates at learning rate {settings.learning_rate:g}, seed {settings.seed}. The session had \
+{len(session.verdicts)} verdicts and had learned from {session.learned}. The source model's licence and limits apply.
+
+| Source | Trials | Mean reward (95% interval) |
+|---|---|---|
+{rows}
+
+## Evaluation
+
+{_markdown(str(summary)) if summary else "Not compared with the sources on labelled questions."}
+
+## Use
+
+Load it with `AutoModelForQuestionAnswering` and `AutoTokenizer`. The answer is the span inside the passage, of at most
+{settings.answer_tokens} tokens, with the highest sum of start and end logit. Long passages were read in windows of
+{reader.cutter.size} tokens that start {reader.cutter.step} tokens apart.\
+{" The first token stands for no answer." if settings.abstain else ""}
+"""

@@ -1,0 +1,50 @@
+"""The settings of a session, and the two protocols as presets of them."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, Literal
+
+from pydantic import Field
+
+from tta_lib.models.settings import ModelSettings
+
+PROTOCOLS: dict[str, dict[str, Any]] = {
+    "deployed": {},
+    "authors": {
+        "unit": "window",
+        "window_step": 128,
+        "decode": "independent",
+        "gold": "first",
+        "dropout": True,
+        "untried_bonus": "one",
+        "returned": "mean+bonus",
+        "learning_rate": 5e-7,
+    },
+}
+
+
+class SessionSettings(ModelSettings):
+    INCIDENTAL: ClassVar[frozenset[str]] = ModelSettings.INCIDENTAL | {"checkpoint_seconds", "fsync"}
+
+    protocol: Literal["deployed", "authors"] = "deployed"
+    """A preset of other settings: what a real user could be shown, or what the authors' code does."""
+    batch_size: int = Field(default=16, ge=1)
+    """Models step when this many verdicts are in."""
+    loss_over: Literal["rewarded", "batch"] = "rewarded"
+    """Divide the loss by the rewarded instances, as the authors' code does, or by the batch, as their text does."""
+    untried_bonus: Literal["infinite", "one"] = "infinite"
+    """UCB's bonus for an arm or pair without a trial."""
+    returned: Literal["mean", "mean+bonus"] = "mean"
+    """The rule for the model that is scored and exported."""
+    replay: float = Field(default=0.0, ge=0)
+    """Earlier verdicts to learn from again, for each new one."""
+    offline: bool = False
+    """Only the policy learns from the stream; `fine_tune` trains the chosen model afterwards."""
+    checkpoint_seconds: float = Field(default=300.0, ge=0)
+    """Time between checkpoints, and so the most work that a resume repeats."""
+    fsync: bool = True
+    """Force each event to disk, so that it survives a power cut as well as a kill."""
+
+    @classmethod
+    def presets(cls, given: Mapping[str, Any]) -> dict[str, Any]:
+        preset = PROTOCOLS.get(str(given.get("protocol")), {})
+        return {name: value for name, value in preset.items() if name in cls.model_fields}

@@ -2,7 +2,7 @@
 
 import ast
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any, ClassVar, Literal, Self, get_args, get_origin
 
@@ -65,6 +65,16 @@ class Settings(BaseModel):
     def identity(self) -> dict[str, Any]:
         """What decides the result. Defaults are left out, so that a new setting leaves old identities alone."""
         return self.model_dump(mode="json", exclude=set(self.INCIDENTAL), exclude_defaults=True)
+
+
+def notebook_parameters(namespace: Mapping[str, Any], valid: Iterable[str]) -> dict[str, Any]:
+    """What a notebook's parameter cells assign, misspelt names included: papermill only warns about those."""
+    names = [name for name in valid if name in namespace]
+    cell = ["", "", *namespace.get("In", [])][-2]  # IPython's history ends with the running cell
+    if cell.startswith("# Parameters"):
+        assignments = (node for node in ast.parse(cell).body if isinstance(node, ast.Assign))
+        names += [target.id for node in assignments for target in node.targets if isinstance(target, ast.Name)]
+    return {name: namespace[name] for name in names}
 
 
 def _path_as_text(value: Any) -> Any:

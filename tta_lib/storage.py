@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator, Mapping
@@ -59,6 +60,11 @@ def read_json(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is damaged: {error}. Restore it from a copy.") from error
     check_format(content.get("format") if isinstance(content, dict) else None, path)
     return content
+
+
+def inert_cell(text: str) -> str:
+    """A leading apostrophe keeps a spreadsheet from running the cell, also after it is saved in another format."""
+    return "'" + text if re.match(r"[\t\r\n]|\s*[=+\-@＝＋－＠]", text) else text
 
 
 def check_format(version: object, path: Path) -> None:

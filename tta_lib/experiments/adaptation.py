@@ -1,7 +1,7 @@
 """A run that adapts sources to a target, with a simulated user."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field
 
@@ -9,6 +9,7 @@ from tta_lib.experiments.runs import RunSettings
 from tta_lib.online.method import Method
 from tta_lib.online.methods import METHODS, find_method
 from tta_lib.online.settings import SessionSettings
+from tta_lib.settings import notebook_parameters
 
 GOLD = "gold"  # the ceiling: not a method, as it needs the labels
 
@@ -53,6 +54,16 @@ class Adaptation(RunSettings, SessionSettings):
     def presets(cls, given: Mapping[str, Any]) -> dict[str, Any]:
         name = given.get("method")
         return {**super().presets(given), **(_method(name).defaults if isinstance(name, str) else {})}
+
+    @classmethod
+    def from_notebook(cls, namespace: Mapping[str, Any]) -> Self:
+        values = notebook_parameters(namespace, cls.model_fields)
+        if values.get("sources") is None:
+            from tta_lib.experiments.studies import DEMO_RATE, demo_sources
+
+            cls.parse({**values, "sources": "unset"})  # a mistake stops before any training
+            values |= {"sources": demo_sources(), "learning_rate": values.get("learning_rate") or DEMO_RATE}
+        return cls.parse(values)
 
     def resolved_method(self) -> Method:
         return _method(self.method)

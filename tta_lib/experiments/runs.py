@@ -3,12 +3,14 @@
 import hashlib
 import re
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
+import psutil
 from pydantic import Field
 from tqdm import tqdm
 
@@ -19,6 +21,7 @@ from tta_lib.errors import InputError
 from tta_lib.models.settings import ModelSettings
 from tta_lib.online import folder as folders
 from tta_lib.seeding import digest
+from tta_lib.settings import notebook_parameters
 from tta_lib.storage import read_json, write_json
 
 _RUN_NAME = re.compile(r"[\w.-]+-[0-9a-f]{10}")
@@ -58,6 +61,16 @@ class RunSettings(ModelSettings):
     def load(self, spec: str) -> list[Example]:
         return load_data(spec, self.data_dir, column_mapping(self.columns))
 
+    def data_specs(self) -> list[str]:
+        values = [getattr(self, name) for name in self.INPUTS if name not in ("backbone", "sources", "method")]
+        return [spec for value in values for spec in ([value] if isinstance(value, str) else value) if spec]
+
+    def check_inputs(self) -> None:
+        """Read the data once, so that a wrong file is named before a kernel starts."""
+        if not self.finished():
+            for spec in self.data_specs():
+                self.load(spec)
+
     def draw(self, examples: list[Example], size: int, seed: int, purpose: str) -> list[Example]:
         return [crop(example, self.passage_words) for example in sample(examples, size, seed, purpose)]
 
@@ -65,10 +78,11 @@ class RunSettings(ModelSettings):
         """Do the run, or resume it, or just read its summary if it is finished."""
         if self.finished():
             return read_json(self.folder / "summary.json")
-        started = time.perf_counter()
+        started, processor = time.perf_counter(), time.process_time()
         with _peak_memory() as peak:
             summary = self._execute()
-        cost = {"seconds": round(time.perf_counter() - started, 2), "peak_mib": peak()}
+        seconds = {"seconds": time.perf_counter() - started, "cpu_seconds": time.process_time() - processor}
+        cost = {**{name: round(value, 2) for name, value in seconds.items()}, "peak_mib": peak()}
         described = {"kind": type(self).__name__, "identity": self.identity(), "settings": self.model_dump(mode="json")}
         write_json(self.folder / "summary.json", {**described, **cost, **summary})
         self._tidy()
@@ -91,6 +105,11 @@ class RunSettings(ModelSettings):
             else:
                 folders.create(self.folder, config, str(learner.device), learner.precision)
             yield
+
+    @classmethod
+    def from_notebook(cls, namespace: Mapping[str, Any]) -> Self:
+        """The settings in a notebook's parameters cell, and in the one that papermill injects after it."""
+        return cls.parse(notebook_parameters(namespace, cls.model_fields))
 
     def _execute(self) -> dict[str, Any]:
         raise NotImplementedError
@@ -117,13 +136,13 @@ def _portable(reference: str) -> str:
     if not reference or not (path.is_file() or (path / "config.json").is_file()):
         return reference
     files = [path] if path.is_file() else sorted([*path.glob("*.safetensors"), *path.glob("pytorch_model*.bin")])
-    return digest(*(_file_hash(file) for file in files))[:16]
+    return digest(*(file_hash(file) for file in files))[:16]
 
 
 _file_hashes: dict[tuple[Path, int, int], str] = {}
 
 
-def _file_hash(path: Path) -> str:
+def file_hash(path: Path) -> str:
     key = (path.resolve(), path.stat().st_mtime_ns, path.stat().st_size)
     if key not in _file_hashes:
         with path.open("rb") as file:
@@ -134,10 +153,6 @@ def _file_hash(path: Path) -> str:
 @contextmanager
 def _peak_memory() -> Iterator[Callable[[], int]]:
     """The process's highest resident size in MiB during the block, sampled: a kernel outlives its runs."""
-    import threading
-
-    import psutil
-
     process, done = psutil.Process(), threading.Event()
     peak = process.memory_info().rss
 

@@ -35,11 +35,8 @@ class Simulation:
         domains = [self._judgeable(spec) for spec in filter(None, (settings.stream, settings.then))]
         self.dev = settings.draw(labelled(settings.load(settings.dev), "the dev set"), settings.dev_size, 0, "dev")
         self.dev_fingerprint = fingerprint(self.dev)
-        self.frozen: list[list[Span]] = []
-        for source in settings.sources:  # one at a time, so that they never crowd a GPU
-            reader = Reader.load(source, **settings.part(ModelSettings))
-            self.frozen.append(cached_answers(reader, reader.fingerprint(), self.dev, self.dev_fingerprint))
-        self.stream = self._stream(domains, reader)
+        self.frozen = [cached_answers(source, settings, self.dev, self.dev_fingerprint) for source in settings.sources]
+        self.stream = self._stream(domains)
         self.source_f1 = [self._scores(spans)["f1"] for spans in self.frozen]
         self.best_source = int(np.argmax(self.source_f1))
         self.oracle = self.method.policy is Fixed and not self.method.combine
@@ -56,14 +53,15 @@ class Simulation:
             log.warning("%s: left out %d questions whose answer is not in the passage.", spec, len(examples) - len(kept))
         return kept
 
-    def _stream(self, domains: list[list[Example]], reader: Reader) -> list[Example]:
+    def _stream(self, domains: list[list[Example]]) -> list[Example]:
         settings, streams = self.settings, []
         for examples in domains:
             if settings.unit == "question":
                 streams.append(settings.draw(examples, settings.stream_length, settings.seed, "stream"))
             else:
+                cutter = Reader.load(settings.sources[0], **settings.part(ModelSettings)).cutter
                 cropped = (splits.crop(example, settings.passage_words) for example in examples)
-                windows = [window for example in cropped for window in reader.cutter.one_by_one(example)]
+                windows = [window for example in cropped for window in cutter.one_by_one(example)]
                 streams.append(splits.sample(windows, settings.stream_length, settings.seed, "stream"))
         if len(streams) == 1:
             return streams[0]
@@ -85,8 +83,7 @@ class Simulation:
         )
         try:
             self._adapt(session)
-            curve = [{key: value for key, value in note.items() if key != "kind"} for note in session.notes]
-            summary = self._describe(self._answers(session), curve, session.pool.readers[0])
+            summary = self._describe(self._answers(session), session.notes, session.pool.readers[0])
             summary |= measures.of_session(session, self.stream, self.dev, self.frozen, self.arms, self.user)
         except BaseException:
             session.close()
@@ -109,7 +106,7 @@ class Simulation:
                     session.fine_tune() if self.settings.offline else session.flush()
                 if done in marks and all(note["verdicts"] != done for note in session.notes):
                     scores = self._scores(self._answers(session))
-                    session.note(kind="evaluation", verdicts=done, source=self.arms[session.best()], **scores)
+                    session.note(verdicts=done, source=self.arms[session.best()], **scores)
                 if done == total:
                     return
                 progress(done, total)

@@ -1,1 +1,2 @@
 ROWS = ()
+ABLATIONS = ()

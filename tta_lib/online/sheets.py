@@ -13,7 +13,7 @@ from tta_lib.data.tables import as_text
 from tta_lib.errors import InputError
 from tta_lib.online.queries import NEITHER, SKIP, Choice, Query
 from tta_lib.seeding import rng
-from tta_lib.storage import FORMAT, PathLike, check_format, written_aside
+from tta_lib.storage import FORMAT, PathLike, check_format, inert_cell, written_aside
 
 if TYPE_CHECKING:
     from tta_lib.online.session import Session
@@ -64,9 +64,7 @@ def _excerpt(context: str, spans: list[Span]) -> str:
 
 
 def _inert(text: str) -> str:
-    """A leading apostrophe keeps a spreadsheet from running the cell, also after it is saved in another format."""
-    text = _NOT_IN_XML.sub("\ufffd", text)[:_CELL_CHARACTERS]
-    return "'" + text if re.match(r"[\t\r\n]|\s*[=+\-@＝＋－＠]", text) else text
+    return inert_cell(_NOT_IN_XML.sub("\ufffd", text)[:_CELL_CHARACTERS])
 
 
 def _write_workbook(rows: list[list[str]], path: Path) -> None:

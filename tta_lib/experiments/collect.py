@@ -1,0 +1,102 @@
+"""From run folders to the tidy CSV files that reports are drawn from. They hold numbers, never a passage."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from tta_lib.errors import InputError
+from tta_lib.experiments.plan import Plan, Run
+from tta_lib.report.results import TABLES, read_table, write_table
+from tta_lib.storage import read_json, write_json
+
+Rows = Iterator[tuple[str, dict[str, Any]]]
+_SETTINGS = ("seed", "protocol", "noise_rate", "user", "learning_rate", "stream_length", "passage_words")
+_OUTCOMES = (
+    "stream_length", "dev_size", "f1", "exact_match", "best_source_f1", "oracle_selected", "verdicts", "decided",
+    "credits", "regret", "device", "precision", "seconds", "cpu_seconds", "peak_mib",
+)  # fmt: skip
+
+
+def collect(plan: Plan) -> bool:
+    """Rewrite the tables, and say whether any changed.
+
+    A run without a folder keeps the rows that it has, or else is listed as missing.
+    """
+    facts, changed = plan.out / "results.json", False
+    if facts.exists() and (owner := read_json(facts).get("name")) != plan.name:
+        raise InputError(f"{plan.out} holds the results of {owner!r}, not {plan.name!r}. Choose another --out.")
+    stored = {table: read_table(plan.out, table) for table in TABLES}
+    known = set(stored["runs"].query("status == 'finished'")["run"]) if len(stored["runs"]) else set()
+    known |= {name for table in ("sources", "robustness") for name in stored[table].get("run", ())}
+    fresh: dict[str, list[dict[str, Any]]] = defaultdict(list)
+    kept = set()
+    for run in plan.runs.values():
+        path = run.settings.folder / "summary.json"
+        if not path.exists() and run.name in known:
+            kept.add(run.name)
+            continue
+        summary = read_json(path) if path.exists() else {}
+        for table, row in _ROWS[type(run.settings).__name__](run, summary):
+            fresh[table].append({"run": run.name, **row})
+    order = {name: place for place, name in enumerate(plan.runs)}
+    for table in TABLES:
+        old = stored[table][stored[table]["run"].isin(kept)] if len(stored[table]) else pd.DataFrame()
+        parts = [part for part in (pd.DataFrame(fresh[table]), old) if len(part)]
+        if parts:
+            rows = pd.concat(parts).sort_values("run", key=lambda names: names.map(order), kind="stable")
+            changed |= write_table(plan.out, table, rows)
+    write_json(facts, {"name": plan.name, "caveat": plan.caveat, **plan.facts})
+    return changed
+
+
+def _source_rows(run: Run, summary: dict[str, Any]) -> Rows:
+    if summary:
+        facts = {key: summary.get(key) for key in ("examples", "f1", "exact_match", "seconds")}
+        yield "sources", {"backbone": run.labels["backbone"], "domain": run.labels["target"], **facts}
+
+
+def _adaptation_rows(run: Run, summary: dict[str, Any]) -> Rows:
+    settings, names = run.settings.model_dump(), run.labels["sources"]
+    row = {**run.labels, "sources": len(names), **{key: settings[key] for key in _SETTINGS}}
+    row |= {"drift": settings["drift"] if settings["then"] else "", "status": "finished" if summary else "missing"}
+    if not summary:
+        yield "runs", row
+        return
+    picked = ("best_source", "returned_source", "source_by_mean", "source_by_bonus")
+    row |= {key: summary.get(key) for key in _OUTCOMES} | {key: names[summary[key]] for key in picked if key in summary}
+    yield "runs", row
+    if run.labels["study"] == "tuning":
+        return
+    yield "questions", {f"q{number}": f1 for number, f1 in enumerate(summary["question_f1"])}
+    for point in summary["curve"]:
+        yield "curves", {"verdicts": point["verdicts"], "f1": point["f1"]}
+    for row in summary.get("noise", ()):
+        yield "noise", row
+    if run.labels["study"] not in ("main", "drift", "sweep"):
+        return
+    if run.labels["method"] == "best-source":
+        for name, f1 in zip(names, summary["source_f1"], strict=True):
+            yield "transfer", {"source": name, "f1": f1}
+    for point in summary.get("trace", ()):
+        yield "traces", {key: point[key] for key in ("verdicts", "online_f1", "regret")}
+        if run.labels["method"] in ("ucb", "co-ucb"):
+            for source, mean in point["means"].items():
+                yield "arms", {"verdicts": point["verdicts"], "source": names[int(source)], "mean": mean}
+    for choice in summary.get("choices", ()):
+        yield "choices", {"sources": " + ".join(names[source] for source in choice["sources"]), "count": choice["count"]}
+
+
+def _robustness_rows(run: Run, summary: dict[str, Any]) -> Rows:
+    settings = run.settings.model_dump()
+    for scores in summary.get("scores", ()):
+        for intervention, variant in run.labels["variants"].items():
+            yield "robustness", {
+                "task": settings["task"], "intervention": intervention, "variant": variant,
+                "train_set": run.labels["target"], "train_size": summary["examples"], "seed": settings["seed"], **scores,
+                "backbone": run.labels["model"], "learning_rate": summary["learning_rate"],
+            }  # fmt: skip
+
+
+_ROWS = {"SourceTraining": _source_rows, "Adaptation": _adaptation_rows, "RobustnessRun": _robustness_rows}

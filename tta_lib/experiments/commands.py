@@ -1,0 +1,70 @@
+"""What `tta reproduce`, `sweep`, `adapt` and `train` do once their arguments are parsed."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from tta_lib.data.catalogue import files_of, is_named
+from tta_lib.data.downloads import fetch
+from tta_lib.errors import RunError
+from tta_lib.experiments.collect import collect
+from tta_lib.experiments.estimate import dry_run
+from tta_lib.experiments.kernel import Kernel
+from tta_lib.experiments.plan import Plan, Run
+from tta_lib.experiments.runs import RunSettings
+from tta_lib.experiments.sweep import execute, sweep
+from tta_lib.report.build import headline
+from tta_lib.storage import read_json
+
+REPORTS = {"adaptation": ("03_compare.ipynb", "04_beyond_the_paper.ipynb"), "robustness": ("06_robustness.ipynb",)}
+
+
+def run_one(settings: RunSettings) -> dict[str, Any]:
+    """Execute one run's notebook, unless the run is finished, and return its summary."""
+    settings.check_inputs()
+    with Kernel() as kernel:
+        execute(settings, kernel, sys.stderr)
+    return read_json(settings.folder / "summary.json")
+
+
+def run_plan(
+    plan: Plan, only: Sequence[str], jobs: int | None, dry: bool, slurm: Mapping[str, Any] | None
+) -> None:
+    """Execute the selected runs, then draw and print what there is. Failures are raised at the very end."""
+    runs = plan.select(only)
+    if dry:
+        print(dry_run(runs, jobs or 1))
+        return
+    changed = collect(plan)  # refuses another plan's folder before any work
+    _fetch_data([run for run in runs if not run.settings.finished()])
+    if slurm is None:
+        failures = sweep(runs, jobs or 1)
+    else:
+        from tta_lib.experiments.slurm import sweep_on_slurm
+
+        failures = sweep_on_slurm(runs, plan.out / "runs" / "slurm-logs", slurm, jobs)
+    if collect(plan) or changed or not (plan.out / "runs" / "drawn").exists():
+        _draw(plan)
+    print(headline(plan.out))
+    if failures:
+        listed = "\n".join(f"  {name}: {problem}" for name, problem in failures.items())
+        raise RunError(f"{len(failures)} of {len(runs)} runs failed; the same command tries them again.\n{listed}")
+
+
+def _fetch_data(runs: Sequence[Run]) -> None:
+    """Before any training, and here, where progress shows and there is a network even if compute nodes have none."""
+    wanted = {(spec, run.settings.data_dir) for run in runs for spec in run.settings.data_specs()}
+    for file, folder in sorted({(file, folder) for spec, folder in wanted if is_named(spec) for file in files_of(spec)}):
+        fetch(file, folder)
+
+
+def _draw(plan: Plan) -> None:
+    stamp: Path = plan.out / "runs" / "drawn"
+    stamp.unlink(missing_ok=True)
+    print("Drawing figures and tables.", file=sys.stderr)
+    studies = {"robustness" if run.labels["study"] == "robustness" else "adaptation" for run in plan.runs.values()}
+    with Kernel() as kernel:
+        for notebook in sorted(name for study in studies for name in REPORTS[study]):
+            kernel.execute(notebook, plan.out / "runs" / notebook, {"results": str(plan.out)})
+    stamp.touch()

@@ -1,0 +1,38 @@
+"""A passage as HTML, with one or two answers marked."""
+
+import html
+from collections.abc import Sequence
+from itertools import pairwise
+
+COLOURS = ("#ffd699", "#b3dcf5")  # orange and blue, told apart by letter and underline too
+_BOTH = f"linear-gradient({COLOURS[0]} 50%, {COLOURS[1]} 50%)"
+_REACH = 1500  # characters shown around an answer
+
+
+def highlighted(passage: str, spans: Sequence[Sequence[int]]) -> str:
+    """`spans` are (start, end) pairs, lettered A and B if there are two. They may overlap or be empty."""
+    marked = [(index, start, end) for index, (start, end) in enumerate(spans) if start < end]
+    cuts = sorted({0, len(passage), *(at for _, start, end in marked for at in (start, end))})
+    parts = []
+    for left, right in pairwise(cuts):
+        inside = [index for index, start, end in marked if start <= left < end]
+        text = passage[left:right]
+        if not inside:
+            parts.append(_folded(text, left > 0, right < len(passage)) if marked else html.escape(text))
+            continue
+        letters = "".join("AB"[index] for index, start, _ in marked if start == left and len(spans) == 2)
+        background = _BOTH if len(inside) == 2 else COLOURS[inside[0]]
+        line = "text-decoration:underline;" if 1 in inside else ""
+        tag = f"<sup><b>{letters}</b></sup>" if letters else ""
+        parts.append(f'{tag}<mark style="background:{background};color:#000;{line}">{html.escape(text)}</mark>')
+    body = "".join(parts)
+    return f'<div class="tex2jax_ignore mathjax_ignore" dir="auto" style="white-space:pre-wrap;line-height:1.6">{body}</div>'
+
+
+def _folded(text: str, after_answer: bool, before_answer: bool) -> str:
+    """Text far from any answer opens on a click, so that the answers are in view."""
+    head, tail = _REACH * after_answer, len(text) - _REACH * before_answer
+    if tail - head < _REACH:
+        return html.escape(text)
+    hidden = f"<details><summary>[{tail - head:,} more characters]</summary>{html.escape(text[head:tail])}</details>"
+    return html.escape(text[:head]) + hidden + html.escape(text[tail:])

@@ -1,0 +1,111 @@
+"""One look for every figure: a colour for each method, a caption, embedded fonts."""
+
+import io
+import textwrap
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib
+import numpy as np
+import seaborn
+from matplotlib.figure import Figure
+
+# Okabe and Ito's palette for the main methods, Tol's muted one for the rest: both are colour-blind-safe.
+METHODS = {
+    "best-source": ("Best source (oracle)", "#999999"),
+    "bandit": ("Bandit (oracle)", "#E69F00"),
+    "ucb": ("UCB", "#56B4E9"),
+    "ucb-preference": ("UCB with preference", "#009E73"),
+    "co-ucb-no-collab": ("Co-UCB, no collaboration", "#CC79A7"),
+    "co-ucb": ("Co-UCB", "#0072B2"),
+    "challenger": ("Challenger", "#D55E00"),
+    "gold": ("Gold labels (oracle)", "#000000"),
+    "co-ucb-discounted": ("Co-UCB, discounted", "#882255"),
+    "ucb-discounted": ("UCB, discounted", "#44AA99"),
+    "random-pairs": ("Random pairs", "#DDCC77"),
+    "thompson": ("Thompson sampling", "#332288"),
+    "rucb": ("RUCB", "#117733"),
+    "double-thompson": ("Double Thompson Sampling", "#AA4499"),
+    "bandit-negative": ("Bandit, negative reward (oracle)", "#999933"),
+    "tent": ("Tent (oracle)", "#CC6677"),
+    "pseudo-label": ("Pseudo-labelling (oracle)", "#88CCEE"),
+    "weight-average": ("Weight average", "#661100"),
+    "ensemble": ("Ensemble", "#6699CC"),
+}
+SERIES = ("#332288", "#44AA99", "#999933", "#CC6677", "#AA4499", "#88CCEE", "#117733", "#882255")
+"""For things that are not methods, and for users' own methods."""
+ORACLE = "Oracle methods start from the source that is best on the labelled dev set. "
+_NAMES = {
+    "tiny": "BERT-tiny", "minilm": "MiniLM", "xlmr": "XLM-R", "spanbert": "SpanBERT", "squad": "SQuAD", "nq": "NQ",
+    "newsqa": "NewsQA", "amazon": "Amazon", "reddit": "Reddit", "policyqa": "PolicyQA", "new-wiki": "New Wiki",
+    "hotpotqa": "HotpotQA", "triviaqa": "TriviaQA", "searchqa": "SearchQA", "bioasq": "BioASQ", "sst2": "SST-2",
+    "imdb": "IMDb", "amazon-dvd": "Amazon DVD", "snli": "SNLI", "mnli": "MultiNLI", "mednli": "MedNLI", "qa": "QA",
+    "nli": "NLI",
+}  # fmt: skip
+_RC: Any = {
+    **seaborn.axes_style("ticks"),
+    "font.family": "DejaVu Sans", "font.size": 9, "axes.titlesize": 9.5, "axes.labelsize": 9, "legend.fontsize": 8.5,
+    "xtick.labelsize": 8, "ytick.labelsize": 8, "axes.spines.top": False, "axes.spines.right": False,
+    "legend.frameon": False, "lines.linewidth": 1.6, "lines.markersize": 4,
+    "pdf.fonttype": 42,  # publishers refuse the default Type 3
+    "text.parse_math": False,  # a "$" in a user's name is a dollar
+    "axes.formatter.use_mathtext": False,
+}  # fmt: skip
+
+
+def label(name: object) -> str:
+    name = str(name)
+    return METHODS[name][0] if name in METHODS else _NAMES.get(name.removeprefix("mrqa-"), name)
+
+
+def colour(method: str, among: Sequence[str] = ()) -> str:
+    own = sorted({*among, method} - set(METHODS))
+    return METHODS[method][1] if method in METHODS else SERIES[own.index(method) % len(SERIES)]
+
+
+def in_order(methods: Sequence[str]) -> list[str]:
+    return [method for method in METHODS if method in set(methods)] + sorted(set(methods) - set(METHODS))
+
+
+class Plot(Figure):
+    """A figure that shows in a notebook without pyplot, and saves with the kit's fonts."""
+
+    def savefig(self, *args: Any, **kwargs: Any) -> None:
+        with matplotlib.rc_context(_RC):
+            super().savefig(*args, **kwargs)
+
+    def _repr_png_(self) -> bytes:
+        buffer = io.BytesIO()
+        self.savefig(buffer, format="png", dpi=90)
+        return buffer.getvalue()
+
+
+@contextmanager
+def panels(
+    rows: int, columns: int, title: str, caption: str, size: tuple[float, float] = (2.5, 2.2), legend: bool = True
+) -> Iterator[tuple[Plot, np.ndarray]]:
+    """A grid of axes under a title and over a caption. Labelled artists go into one shared legend."""
+    with matplotlib.rc_context(_RC):
+        width = max(6.5, size[0] * columns)
+        lines = textwrap.wrap(caption, int(width * 16.5))
+        figure = Plot(figsize=(width, size[1] * rows))
+        axes = figure.subplots(rows, columns, squeeze=False)
+        yield figure, axes
+        pairs = [pair for ax in axes.flat for pair in zip(*ax.get_legend_handles_labels(), strict=True)]
+        handles = {text: handle for handle, text in pairs} if legend else {}
+        across = max(1, min(len(handles), int(width / (0.55 + 0.072 * max(map(len, handles), default=1)))))
+        below, above = 0.14 * len(lines) + 0.12, 0.36 + 0.2 * -(-len(handles) // across)
+        height = size[1] * rows + below + above
+        figure.set_figheight(height)
+        figure.text(0.5, 1 - 0.08 / height, title, ha="center", va="top", fontsize=11, weight="bold")
+        figure.text(0.01, 0.05 / height, "\n".join(lines), va="bottom", fontsize=7.5, color="#333333")
+        if handles:
+            figure.legend(handles.values(), handles, loc="upper center", bbox_to_anchor=(0.5, 1 - 0.26 / height), ncols=across)
+        figure.tight_layout(rect=(0, below / height, 1, 1 - above / height), pad=0.5, h_pad=1, w_pad=1)
+        figure.set_layout_engine("none")
+
+
+def mark_missing(ax: Any, text: str = "not run") -> None:
+    ax.text(0.5, 0.5, text, transform=ax.transAxes, ha="center", va="center", color="#777777", style="italic")
+    ax.set(xticks=[], yticks=[])

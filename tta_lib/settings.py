@@ -77,5 +77,11 @@ def notebook_parameters(namespace: Mapping[str, Any], valid: Iterable[str]) -> d
     return {name: namespace[name] for name in names}
 
 
+def checked_parameters(namespace: Mapping[str, Any], valid: list[str]) -> None:
+    """For a notebook whose parameters are not settings: refuse a misspelt one."""
+    for name in notebook_parameters(namespace, valid).keys() - set(valid):
+        raise unknown("parameter", name, valid)
+
+
 def _path_as_text(value: Any) -> Any:
     return os.fspath(value) if isinstance(value, os.PathLike) else value

@@ -45,6 +45,8 @@ def is_named(spec: str) -> bool:
 def files_of(spec: str) -> tuple[str, ...]:
     """The downloads behind a named set."""
     name, _, part = spec.partition(":")
+    if not is_named(spec):
+        return ()
     if part and part not in SHARES:
         raise unknown(f"part of {name}", part, SHARES)
     if name in MRQA:

@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
@@ -19,13 +19,21 @@ def split(examples: Sequence[Example]) -> dict[str, list[Example]]:
     """Train, tune and dev parts that share no passage. Whole articles go to one part."""
     by_article = len({example.article for example in examples}) >= _FEWEST_ARTICLES
     home: dict[str, str] = {}
-    groups = defaultdict(list)
+    keys = []
     for example in examples:
         passage = " ".join(example.context.split())
-        groups[home.setdefault(passage, (by_article and example.article) or passage)].append(example)
-    parts: dict[str, list[Example]] = {name: [] for name in SHARES}
+        keys.append(home.setdefault(passage, (by_article and example.article) or passage))
+    return split_groups(examples, keys, SHARES)
+
+
+def split_groups(items: Sequence[T], keys: Sequence[str], shares: Mapping[str, float]) -> dict[str, list[T]]:
+    """Fill the parts in turn to their shares. Items with one key stay together."""
+    groups = defaultdict(list)
+    for item, key in zip(items, keys, strict=True):
+        groups[key].append(item)
+    parts: dict[str, list[T]] = {name: [] for name in shares}
     for key in sorted(groups, key=digest):
-        name = next((name for name, share in SHARES.items() if len(parts[name]) < share * len(examples)), "train")
+        name = next((name for name, share in shares.items() if len(parts[name]) < share * len(items)), "train")
         parts[name] += groups[key]
     return parts
 

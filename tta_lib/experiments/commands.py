@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tta_lib.data.catalogue import files_of, is_named
+from tta_lib.data import catalogue, texts
 from tta_lib.data.downloads import fetch
 from tta_lib.errors import RunError
 from tta_lib.experiments.collect import collect
@@ -55,7 +55,8 @@ def run_plan(
 def _fetch_data(runs: Sequence[Run]) -> None:
     """Before any training, and here, where progress shows and there is a network even if compute nodes have none."""
     wanted = {(spec, run.settings.data_dir) for run in runs for spec in run.settings.data_specs()}
-    for file, folder in sorted({(file, folder) for spec, folder in wanted if is_named(spec) for file in files_of(spec)}):
+    files = {(file, folder) for spec, folder in wanted for file in (*catalogue.files_of(spec), *texts.files_of(spec))}
+    for file, folder in sorted(files):
         fetch(file, folder)
 
 

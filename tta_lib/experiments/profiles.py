@@ -80,6 +80,11 @@ SMALL = Profile(
              "challenger-noise": _SIX, "ablation": _THREE, "users": _THREE, "rivals": _THREE, "drift": ("policyqa",),
              "source-size": ("reddit", "policyqa")},
             rate_grid=(3e-5, 1e-4, 3e-4),
+            rates={
+                **dict.fromkeys(("bandit", "ucb", "ucb-preference", "bandit-negative", "tent", "pseudo-label"), 3e-5),
+                **dict.fromkeys(("co-ucb", "thompson", "double-thompson", "challenger"), 1e-4),
+                **dict.fromkeys(("co-ucb-no-collab", "gold", "random-pairs", "rucb"), 3e-4),
+            },
         ),
         Backbone(
             "minilm",
@@ -88,6 +93,7 @@ SMALL = Profile(
             {"stream_length": 640, "dev_size": 400, "evaluations": 1, **_SHORT},
             {"tuning": ("new-wiki", "policyqa"), "main": _SIX},
             rate_grid=(2e-5, 6e-5),
+            rates=dict.fromkeys(("bandit", "ucb", "co-ucb", "co-ucb-no-collab", "challenger"), 2e-5),
             narrower={"co-ucb-no-collab": ("squad", "newsqa", "nq", "policyqa"), "ucb-preference": (), "gold": ()},
         ),
     ),

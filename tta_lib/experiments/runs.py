@@ -96,14 +96,14 @@ class RunSettings(ModelSettings):
         return path.exists()
 
     @contextmanager
-    def claimed(self, learner: Any, **fingerprints: str) -> Iterator[None]:
+    def claimed(self, **fingerprints: str) -> Iterator[None]:
         """Hold the folder of a run that has no `Session` to do so."""
         config = {"settings": self.model_dump(mode="json"), "experiment": self.identity() | fingerprints}
         with folders.lock(self.folder):
             if stored := folders.stored_config(self.folder):
                 folders.require_same(self.folder, stored.get("experiment", {}), config["experiment"])
             else:
-                folders.create(self.folder, config, str(learner.device), learner.precision)
+                folders.create(self.folder, config, self)
             yield
 
     @classmethod
@@ -115,7 +115,8 @@ class RunSettings(ModelSettings):
         raise NotImplementedError
 
     def _tidy(self) -> None:
-        (self.folder / "checkpoint.safetensors").unlink(missing_ok=True)
+        for checkpoint in self.folder.rglob("checkpoint.safetensors"):
+            checkpoint.unlink()
 
 
 def column_mapping(pairs: tuple[str, ...] | list[str]) -> Mapping[str, str]:

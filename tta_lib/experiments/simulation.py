@@ -126,7 +126,7 @@ class Simulation:
         settings = self.settings
         reader = Reader.load(settings.sources[self.best_source], **settings.part(ModelSettings))
         lessons = [Lesson(example, example.gold_spans[:1]) for example in self.stream if example.gold_spans]
-        with settings.claimed(reader), progress_bar("learning from gold labels", "step") as progress:
+        with settings.claimed(), progress_bar("learning from gold labels", "step") as progress:
             fine_tune(reader, lessons, epochs=1, batch_size=settings.batch_size, folder=settings.folder, progress=progress)
         answers = reader.answer(self.dev)
         return answers, [{"verdicts": len(self.stream), "source": self.best_source, **self._scores(answers)}], reader

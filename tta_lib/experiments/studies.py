@@ -6,6 +6,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from tta_lib.experiments import robustness_grid
 from tta_lib.experiments.adaptation import GOLD, Adaptation
 from tta_lib.experiments.plan import Plan, Run
 from tta_lib.experiments.profiles import DEMO, Backbone, Profile
@@ -114,9 +115,10 @@ class _Grid:
 
 
 def plan_profile(profile: Profile, out: Path, data_dir: str = "") -> Plan:
-    plan = Plan(profile.name, out, profile.caveat)
+    plan = Plan(profile.name, out, profile.caveat, facts={"first_domain": profile.domains[0]})
     for backbone in profile.backbones:
         _Grid(plan, profile, backbone, {"data_dir": data_dir}).declare()
+    robustness_grid.declare(plan, profile.seeds, data_dir)
     return plan
 
 

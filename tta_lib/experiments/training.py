@@ -1,6 +1,7 @@
 """A run that fine-tunes a source model on one domain."""
 
 import shutil
+from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 from pydantic import Field
@@ -33,13 +34,13 @@ class FineTuning(RunSettings):
     dropout: bool = True
     """Dropout while learning."""
 
-    def fit(self, learner: Any, items: list[Any]) -> list[float]:
+    def fit(self, learner: Any, items: list[Any], epochs: int, checkpoints: Path) -> list[float]:
         from tta_lib.models.training import fine_tune
 
         with progress_bar(f"training on {self.train}", "step") as progress:
             return fine_tune(
-                learner, items, epochs=self.epochs, batch_size=self.batch_size, warmup=self.warmup,
-                folder=self.folder, progress=progress,
+                learner, items, epochs=epochs, batch_size=self.batch_size, warmup=self.warmup,
+                folder=checkpoints, progress=progress,
             )  # fmt: skip
 
 
@@ -57,8 +58,8 @@ class SourceTraining(FineTuning):
         train = self.draw(labelled(self.load(self.train), "training"), self.train_size, self.seed, "train")
         dev = self.draw(labelled(self.load(self.dev)), self.dev_size, 0, "dev") if self.dev else []
         reader = Reader.load(self.backbone, new_head=True, **self.part(ModelSettings))
-        with self.claimed(reader, train_fingerprint=fingerprint(train)):
-            losses = self.fit(reader, gold_lessons(reader, train))
+        with self.claimed(train_fingerprint=fingerprint(train)):
+            losses = self.fit(reader, gold_lessons(reader, train), self.epochs, self.folder)
             shutil.rmtree(self.folder / "model", ignore_errors=True)  # this run's own, from a kill before its summary
             reader.save(self.folder / "model")
         scores = score(dev, {e.id: span.text for e, span in zip(dev, reader.answer(dev), strict=True)}) if dev else {}

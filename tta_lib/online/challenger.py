@@ -1,2 +1,159 @@
-ROWS = ()
-ABLATIONS = ()
+"""Challenger: our method for short streams. It takes the same verdict as Co-UCB, one for each question.
+
+A verdict compares two answers, but it is evidence about every likely answer: each would, if it were the right one, have
+led the user to a particular verdict. That posterior both ranks the sources and trains the survivors.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tta_lib.data.example import Span
+from tta_lib.models.reader import Fit, Lesson
+from tta_lib.online.method import Method, Rankings, pooled
+from tta_lib.online.policies import Policy
+from tta_lib.online.queries import Verdict
+
+SHORTLIST = 20
+DISTINCT_BELOW = 0.5  # overlap F1 with the champion
+MISTAKE_ODDS = 0.05  # of a verdict that a span does not explain, against one that it does
+TEMPERATURE = 2.0  # the models are too sure of themselves on a new domain
+TIE_WEIGHT = 0.5
+PAIRWISE, EXPECTED_F1, IMITATION = 1.0, 5.0, 0.1  # weights of the loss's three terms
+
+
+class Elimination(Policy):
+    """Selects all sources that are still in the race. One drops out when it is clearly behind, or at a deadline."""
+
+    MOST_ARMS_AFTER = {64: 3, 128: 2, 512: 1}  # verdicts
+    FEWEST_TRIALS = 16
+    MARGIN = 3  # standard errors; two are too few for a test that is repeated after every verdict
+    SPREAD = 0.33  # standard deviation of the difference between two sources' credits on one question
+
+    def __init__(self, arms: int, seed: int = 0) -> None:
+        super().__init__(arms, seed)
+        self.alive = list(range(arms))
+
+    def select(self) -> tuple[int, ...]:
+        return tuple(self.alive)
+
+    def best(self) -> int:
+        means = self.means
+        return max(self.alive, key=lambda arm: means[arm])
+
+    def _record(self, arms: tuple[int, ...], wins: list[float], trials: int) -> None:
+        super()._record(arms, wins, trials)
+        means, seen = self.means, self.counts[self.alive].min()
+        if len(self.alive) > 1 and seen >= self.FEWEST_TRIALS:
+            floor = means[self.best()] - self.MARGIN * self.SPREAD / math.sqrt(seen)
+            most = min((count for after, count in self.MOST_ARMS_AFTER.items() if seen >= after), default=self.arms)
+            ranked = sorted((arm for arm in self.alive if means[arm] >= floor), key=lambda arm: -means[arm])
+            self.alive = sorted(ranked[:most])
+
+
+def overlaps(first: Sequence[Span], second: Sequence[Span]) -> np.ndarray:
+    """F1 over characters, of shape (first, second). "No answer" matches only itself."""
+    a, b = (np.array([(s.start, s.end) if s.start < s.end else (-1, 0) for s in spans]) for spans in (first, second))
+    shared = np.minimum(a[:, None, 1], b[None, :, 1]) - np.maximum(a[:, None, 0], b[None, :, 0])
+    return 2 * shared.clip(0) / (np.diff(a) + np.diff(b).T)
+
+
+def champion_and_challenger(rankings: Rankings, distinct_below: float = DISTINCT_BELOW) -> list[Span]:
+    """The champion, the challenger, the rest of the shortlist, and each arm's own best answer.
+
+    While sources disagree, both answers are theirs; otherwise the challenger is the likeliest that clearly differs.
+    """
+    own_best = [ranking[0] for ranking in rankings]
+    champion, *others = sorted(pooled(rankings), key=lambda span: span not in own_best)[:SHORTLIST]
+    others = others or [champion]  # a one-word passage
+    alike = overlaps([champion], others)[0]
+    fitting = (alike < distinct_below) | [span in own_best for span in others]
+    challenger = others.pop(int(fitting.argmax() if fitting.any() else alike.argmin()))
+    return [champion, challenger, *others, *own_best]
+
+
+def _parts(verdict: Verdict) -> tuple[tuple[Span, ...], tuple[Span, ...]]:
+    """The shortlist, which starts with the two candidates, and each arm's own best answer."""
+    query = verdict.query
+    return query.candidates + query.reserve[: -len(query.arms)], query.reserve[-len(query.arms) :]
+
+
+def _likelihood(verdict: Verdict, truths: Sequence[Span]) -> np.ndarray:
+    """Of this verdict, if each span were the right answer."""
+    first, second = overlaps(verdict.query.candidates, truths)
+    given = 0 if verdict.winner is None else 1 - 2 * int(verdict.choice)
+    return np.where(np.sign(first - second) == given, 1.0, MISTAKE_ODDS)
+
+
+def expected_overlap(verdict: Verdict) -> list[float]:
+    """Each arm's credit: its answer's expected F1, when the truth is one arm's answer or, twice as likely, none's."""
+    own_best = _parts(verdict)[1]
+    weights = _likelihood(verdict, own_best)
+    none_is_right = 2.0 if verdict.winner is None else 0.5  # unrelated truths mostly give ties
+    return (overlaps(own_best, own_best) @ weights / (weights.sum() + none_is_right)).tolist()
+
+
+def overlap_with_winner(verdict: Verdict) -> list[float]:
+    own_best = _parts(verdict)[1]
+    return overlaps(own_best, [verdict.winner])[:, 0].tolist() if verdict.winner else [0.0] * len(own_best)
+
+
+def posterior_lesson(verdict: Verdict, pairwise: float = PAIRWISE) -> Lesson:
+    """Move probability to the spans with the best expected F1, and from the loser to the winner."""
+    shortlist = _parts(verdict)[0]
+    posterior = np.array([span.score + 1e-6 for span in shortlist]) ** (1 / TEMPERATURE) * _likelihood(verdict, shortlist)
+    posterior /= posterior.sum()
+    targets = torch.tensor(np.stack([posterior, overlaps(shortlist, shortlist) @ posterior]), dtype=torch.float32)
+
+    def loss(fit: Fit) -> Tensor:
+        losses = fit.span_losses
+        belief, expected_f1 = targets.to(losses.device, non_blocking=losses.is_cuda)
+        # Eq. 1 is half a span's negative log-probability.
+        total = IMITATION * belief @ losses - EXPECTED_F1 * torch.softmax(-2 * losses, 0) @ expected_f1
+        if verdict.winner is None:
+            return TIE_WEIGHT * total
+        winner = int(verdict.choice)
+        return total + pairwise * _outranking(losses[winner], losses[1 - winner])
+
+    return Lesson(verdict.query.example, shortlist, loss)
+
+
+def pairwise_lesson(verdict: Verdict) -> Lesson | None:
+    """Without the posterior: only the two answers that were shown."""
+    if verdict.winner is None or verdict.loser is None:
+        return None
+
+    def loss(fit: Fit) -> Tensor:
+        return _outranking(*fit.span_losses) + IMITATION * fit.span_losses[0]
+
+    return Lesson(verdict.query.example, (verdict.winner, verdict.loser), loss)
+
+
+def _outranking(winner: Tensor, loser: Tensor) -> Tensor:
+    return torch.nn.functional.softplus(2 * (winner - loser))
+
+
+CHALLENGER = Method(
+    "challenger",
+    Elimination,
+    show=champion_and_challenger,
+    depth=SHORTLIST,
+    credit=expected_overlap,
+    teach=posterior_lesson,
+    defaults={"average": 0.95, "batch_size": 8},
+)
+_WITHOUT = (
+    replace(CHALLENGER, name="challenger-no-distinct", show=partial(champion_and_challenger, distinct_below=2)),
+    replace(CHALLENGER, name="challenger-no-posterior-credit", credit=overlap_with_winner),
+    replace(CHALLENGER, name="challenger-no-posterior-loss", teach=pairwise_lesson),
+    replace(CHALLENGER, name="challenger-no-pairwise", teach=partial(posterior_lesson, pairwise=0)),
+    replace(CHALLENGER, name="challenger-no-average", defaults={"batch_size": 8}),
+    replace(CHALLENGER, name="challenger-no-small-batch", defaults={"average": 0.95}),
+)
+ROWS = (CHALLENGER, *_WITHOUT)
+ABLATIONS = tuple(method.name for method in _WITHOUT)

@@ -12,6 +12,8 @@ from filelock import BaseFileLock, FileLock, Timeout
 
 import tta_lib
 from tta_lib.errors import InputError, RunError
+from tta_lib.models.devices import pick_device, pick_dtype
+from tta_lib.models.settings import ModelSettings
 from tta_lib.storage import read_json, write_json
 
 
@@ -51,10 +53,11 @@ def require_same(folder: Path, stored: Mapping[str, Any], wanted: Mapping[str, A
         raise InputError(f"{folder} holds a different run: {'; '.join(changes)}. Use the same values or another folder.")
 
 
-def create(folder: Path, config: Mapping[str, Any], device: str, precision: str) -> None:
+def create(folder: Path, config: Mapping[str, Any], settings: ModelSettings) -> None:
+    device = pick_device(settings.device)
     versions = {name: version(name) for name in ("torch", "transformers", "tokenizers", "numpy")}
     versions |= {"tta_lib": tta_lib.__version__, "python": platform.python_version()}
-    machine = {"platform": platform.platform(), "device": device, "precision": precision}
+    machine = {"platform": platform.platform(), "device": str(device), "dtype": str(pick_dtype(settings.precision, device))}
     write_json(folder / "env.json", {"versions": versions, "commit": _commit(), **machine})
     write_json(folder / "config.json", config)
 

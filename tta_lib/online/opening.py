@@ -34,8 +34,7 @@ class Opened:
         """Write a new session's first files. `config.json` comes last, and makes the folder a session."""
         if self.new_config:
             self.journal.path.touch()
-            reader = self.pool.readers[0]
-            folders.create(self.folder, self.new_config, str(reader.device), reader.precision)
+            folders.create(self.folder, self.new_config, self.settings)
 
 
 @contextmanager

@@ -131,13 +131,12 @@ class Session:
         """Whether the adapted model beats the best source on these labelled questions."""
         return review.summarise(self, labelled)
 
-    def export(self, folder: PathLike, labelled: Sequence[Example] | None = None) -> Path:
-        """Write the adapted model as a plain Hugging Face folder. With `labelled`, its card gives the summary."""
+    def export(self, folder: PathLike, summary: review.Summary | None = None) -> Path:
+        """Write the adapted model as a plain Hugging Face folder, with a card that quotes `summary` if given."""
         if self.method.combine == "votes":
             raise InputError("An ensemble is all of its sources, not one model to export.")
         with self._guard:
-            card = review.model_card(self, self.summary(labelled) if labelled else None)
-            return self.pool[self.best()].save(folder, card)
+            return self.pool[self.best()].save(folder, review.model_card(self, summary))
 
     def export_pending(self, path: PathLike) -> Path:
         """Write the pending queries as a spreadsheet (.xlsx or .csv) with an empty verdict column."""

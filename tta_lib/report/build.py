@@ -2,20 +2,21 @@
 
 import base64
 import html
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 from tta_lib.errors import RunError, unknown
 from tta_lib.report import claims, extra_figures, paper_figures, robustness_report, tables
 from tta_lib.report.results import Results
 from tta_lib.report.style import Plot
 from tta_lib.report.table import Table
+from tta_lib.settings import checked_parameters
 from tta_lib.storage import PathLike
 
 
 class Output(NamedTuple):
-    make: Callable[[Results], Plot | Table]
+    make: Callable[[Results], Plot | Table | None]
     study: str
     method: str = ""
 
@@ -71,9 +72,14 @@ td,th{padding:.2em .7em;border-bottom:1px solid #ddd;text-align:left}nav a{margi
 class Report:
     """Draws outputs by name, and saves each under `figures/` or `tables/` as it does."""
 
-    def __init__(self, results: PathLike | Results, out: PathLike | None = None) -> None:
+    def __init__(self, results: PathLike | Results | None = None, out: PathLike | None = None) -> None:
         self.results = results if isinstance(results, Results) else Results.load(results)
         self.out = Path(out).expanduser() if out else self.results.folder
+
+    @classmethod
+    def from_notebook(cls, namespace: Mapping[str, Any]) -> Self:
+        checked_parameters(namespace, ["results", "out"])
+        return cls(namespace["results"], namespace["out"])
 
     def draw(self, name: str) -> Plot | Table | None:
         """The output, or `None` if these results have no runs planned for it."""

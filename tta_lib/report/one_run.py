@@ -52,3 +52,16 @@ def adaptation(summary: Mapping[str, Any]) -> Plot:
         if not trace:
             mark_missing(right, "no feedback used")
     return figure
+
+
+def robustness(summary: Mapping[str, Any]) -> Plot:
+    settings, scores = summary["settings"], summary["scores"]
+    caption = (
+        f"{short_name(settings['backbone'])}, {settings['adapter']}, on {summary['examples']:,} examples of "
+        f"{short_name(settings['train'])}, seed {settings['seed']}.{_generated(settings['train'])}"
+    )
+    with panels(1, 1, "In and out of distribution", caption, size=(6.5, 2.2)) as (figure, axes):
+        shades = [SERIES[not row["in_distribution"]] for row in scores]
+        axes[0, 0].bar([label(row["eval_set"]) for row in scores], [row["score"] for row in scores], color=shades)
+        axes[0, 0].set(xlabel="Evaluation set", ylabel="F1" if settings["task"] == "qa" else "Accuracy")
+    return figure

@@ -1,5 +1,6 @@
 """A results folder as DataFrames."""
 
+import ast
 import gzip
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -65,8 +66,10 @@ class Results:
     tables: dict[str, pd.DataFrame]
 
     @classmethod
-    def load(cls, folder: PathLike) -> Self:
-        folder = Path(folder).expanduser()
+    def load(cls, folder: PathLike | None = None) -> Self:
+        """Without a folder: `results/small`, or else `results/demo`, here or one level up."""
+        usual = (Path(base, "results", name) for base in (".", "..") for name in ("small", "demo"))
+        folder = Path(folder or next((path for path in usual if path.is_dir()), "results/demo")).expanduser()
         if not (folder / "results.json").is_file():
             raise InputError(f"{folder} is not a results folder: it has no results.json. `tta reproduce` writes one.")
         tables = {table: read_table(folder, table) for table in TABLES}
@@ -91,6 +94,7 @@ class Results:
             if column not in self.runs:
                 raise unknown("column", column, self.runs.columns)
             if value is not None:
+                value = ast.literal_eval(value) if isinstance(value, str) and value.startswith("[") else value
                 values = list(value) if isinstance(value, list | tuple | set) else [value]
                 for missing in set(values) - set(self.runs[column]):
                     raise unknown(column, missing, map(str, self.runs[column].unique()))

@@ -1,0 +1,3 @@
+from tta_lib.cli import main
+
+raise SystemExit(main())

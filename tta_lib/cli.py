@@ -1,0 +1,238 @@
+"""The `tta` command. Imports wait until a command needs them, so that `--help` is instant."""
+
+import argparse
+import json
+import logging
+import os
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import tta_lib
+from tta_lib.errors import InputError, TTAError
+
+Arguments = argparse.Namespace
+
+
+def _pairs(items: Sequence[str] | None, flag: str) -> dict[str, str]:
+    for item in items or ():
+        if "=" not in item:
+            raise InputError(f"{flag} takes key=value, not {item!r}.")
+    return dict(item.split("=", 1) for item in items or ())
+
+
+def _run_plan(plan: Any, args: Arguments) -> None:
+    from tta_lib.experiments.commands import run_plan
+
+    options = {key: int(value) if value.isdigit() else value for key, value in _pairs(args.slurm, "--slurm").items()}
+    run_plan(plan, args.only, args.jobs, args.dry_run, None if args.slurm is None else options)
+
+
+def _reproduce(args: Arguments) -> None:
+    from tta_lib.experiments.profiles import PROFILES
+    from tta_lib.experiments.studies import plan_profile
+
+    out = Path(args.out or f"results/{args.profile}").absolute()
+    _run_plan(plan_profile(PROFILES[args.profile], out, args.data_dir), args)
+
+
+def _sweep(args: Arguments) -> None:
+    from tta_lib.experiments.grids import plan_grid
+
+    _run_plan(plan_grid(Path(args.grid), Path(args.out or f"results/{Path(args.grid).stem}").absolute(), args.data_dir), args)
+
+
+def _run_settings(args: Arguments, *names: str) -> dict[str, Any]:
+    named = {name: getattr(args, name) for name in (*names, "dev", "out", "data_dir", "columns")}
+    return {**named, **_pairs(args.set, "--set")}
+
+
+def _adapt(args: Arguments) -> None:
+    from tta_lib.experiments.adaptation import Adaptation
+    from tta_lib.experiments.commands import run_one
+
+    summary = run_one(Adaptation.parse(_run_settings(args, "method", "sources", "stream")))
+    shown = {key: summary[key] for key in ("method", "f1", "exact_match", "best_source_f1", "stream_length", "dev_size")}
+    print(json.dumps({**shown, "returned_source": args.sources[summary["returned_source"]], "out": args.out}))
+
+
+def _train(args: Arguments) -> None:
+    from tta_lib.experiments.commands import run_one
+    from tta_lib.experiments.training import SourceTraining
+
+    summary = run_one(SourceTraining.parse(_run_settings(args, "backbone", "train")))
+    shown = {key: summary[key] for key in ("examples", "f1", "exact_match") if key in summary}
+    print(json.dumps({**shown, "model": os.path.join(args.out, "model")}))
+
+
+def _report(args: Arguments) -> None:
+    from tta_lib.report.build import Report
+
+    print(Report(args.results, args.out).write_all())
+
+
+def _examples(args: Arguments, file: str) -> list[Any]:
+    from tta_lib.data.catalogue import is_named, load_data
+    from tta_lib.data.load import load_examples
+
+    if is_named(file):
+        return load_data(file, args.data_dir)
+    return load_examples(file, columns=_pairs(args.columns, "--column"), encoding=args.encoding)
+
+
+def _predict(args: Arguments) -> None:
+    examples = _examples(args, args.file)[: args.limit]
+
+    from tqdm import tqdm
+
+    from tta_lib.models.reader import Reader
+
+    reader = Reader.load(args.model, **_pairs(args.set, "--set"))
+    spans = reader.answer(tqdm(examples, unit="question", delay=2, leave=False))
+    print(json.dumps({example.id: span.text for example, span in zip(examples, spans, strict=True)}))
+
+
+def _score(args: Arguments) -> None:
+    from tta_lib.data.metrics import labelled, score
+
+    examples = _examples(args, args.file)[: args.limit]
+    try:
+        predictions = json.loads(Path(args.predictions).read_bytes())
+    except (OSError, ValueError, RecursionError) as error:
+        raise InputError(f"Could not read the predictions in {args.predictions}: {error}") from error
+    if not isinstance(predictions, dict) or not all(isinstance(text, str | None) for text in predictions.values()):
+        raise InputError(f'{args.predictions} must hold one object of the form {{"id": "answer text", ...}}.')
+    scored = labelled(examples)
+    if len(scored) < len(examples):
+        print(f"{len(examples) - len(scored)} questions have no gold answer and are not scored.", file=sys.stderr)
+    if missing := sum(predictions.get(example.id) is None for example in scored):
+        print(f"{missing} of {len(scored)} questions have no prediction and score 0.", file=sys.stderr)
+    print(json.dumps(score(examples, predictions)))
+
+
+def _check(args: Arguments) -> None:
+    from tta_lib.data.load import check_examples
+
+    print(check_examples(args.file, columns=_pairs(args.columns, "--column"), encoding=args.encoding)[1])
+
+
+def _open(args: Arguments, verdicts: int | None) -> Any:
+    from tta_lib.online.methods import find_method
+    from tta_lib.online.session import Session
+
+    method = find_method(args.method) if args.method else None
+    return Session.open(args.run, args.sources, method, read_only=True, verdicts=verdicts)
+
+
+def _export(args: Arguments) -> None:
+    labelled = _examples(args, args.dev) if args.dev else None
+    with _open(args, args.verdicts) as session:
+        summary = session.summary(labelled) if labelled else None
+        print(session.export(args.out, summary))
+        if waiting := len(session.verdicts) - session.learned:
+            print(f"The model has not learned from the last {waiting} verdicts; see Session.flush.", file=sys.stderr)
+        if summary:
+            print(summary)
+
+
+def _rewind(args: Arguments) -> None:
+    with _open(args, 0) as session, session.rewind(args.verdicts, args.out, **_pairs(args.set, "--set")) as rewound:
+        print(f"{rewound.folder} holds the session after {len(rewound.verdicts)} verdicts.")
+
+
+def _notebooks(args: Arguments) -> None:
+    import shutil
+
+    from tta_lib.storage import shipped
+
+    Path(args.out).mkdir(parents=True, exist_ok=True)
+    for notebook in sorted(shipped("notebooks", "notebooks").glob("*.ipynb")):
+        copy = Path(args.out, notebook.name)
+        print(f"{copy} exists and was kept" if copy.exists() else shutil.copyfile(notebook, copy))
+
+
+def _at_least(lowest: int) -> Callable[[str], int]:
+    def whole_number(text: str) -> int:
+        if int(text) < lowest:
+            raise argparse.ArgumentTypeError(f"must be at least {lowest}")
+        return int(text)
+
+    return whole_number
+
+
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "--data-dir": {"default": "", "metavar": "DIR", "help": "take the named data sets from here instead of downloading"},
+    "--column": {"dest": "columns", "action": "append", "metavar": "FIELD=NAME", "help": "map a column, such as context=Body"},
+    "--encoding": {"help": "the file's encoding, if it is guessed wrongly"},
+    "--set": {"action": "extend", "nargs": "+", "metavar": "KEY=VALUE", "help": "any setting of docs/settings.md"},
+    "--limit": {"type": _at_least(1), "metavar": "N", "help": "only the first N questions"},
+    "--only": {"action": "extend", "nargs": "+", "default": [], "metavar": "NAME", "help": "studies, backbones, targets, methods or figures"},
+    "--jobs": {"type": _at_least(1), "metavar": "N", "help": "runs at a time"},
+    "--dry-run": {"action": "store_true", "help": "list the runs with estimated time, memory and disk"},
+    "--slurm": {"nargs": "*", "metavar": "KEY=VALUE", "help": "submit to Slurm, with submitit's options such as gpus_per_node=1"},
+    "--verdicts": {"type": _at_least(0), "metavar": "N", "help": "the state after the Nth verdict"},
+}  # fmt: skip
+_SWEEP = ("--data-dir", "--only", "--jobs", "--dry-run", "--slurm")
+_READ = ("--column", "--encoding", "--data-dir")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="tta", description=tta_lib.__doc__)
+    parser.add_argument("--version", action="version", version=tta_lib.__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(run: Callable[[Arguments], None], purpose: str, *arguments: str) -> Callable[..., Any]:
+        sub = commands.add_parser(run.__name__.lstrip("_"), help=purpose, description=purpose)
+        sub.set_defaults(command=run)
+        for name in arguments:
+            sub.add_argument(name, **_OPTIONS.get(name, {"metavar": name.upper()}))
+        return sub.add_argument
+
+    add = command(_reproduce, "run a profile's experiments and draw their figures and tables", *_SWEEP)
+    add("--profile", choices=("demo", "small", "paper"), default="demo")
+    add("--out", metavar="DIR", help="default: results/PROFILE")
+    add = command(_sweep, "run your own grid of experiments from a YAML file", "grid", *_SWEEP)
+    add("--out", metavar="DIR", help="default: results/ and the grid's name")
+    add = command(_adapt, "adapt sources to labelled questions with a simulated user", "--set", "--column", "--data-dir")
+    add("--method", required=True, help="such as challenger, co-ucb, ucb, or file.py:NAME")
+    add("--source", dest="sources", action="append", required=True, metavar="MODEL", help="a hub name or folder; repeat it")
+    for name, purpose in (("--stream", "the questions to adapt on"), ("--dev", "the questions to score on")):
+        add(name, required=True, metavar="FILE", help=purpose)
+    add("--out", required=True, metavar="DIR", help="the run folder")
+    add = command(_train, "fine-tune an encoder into a source", "backbone", "train", "--set", "--column", "--data-dir")
+    add("--dev", metavar="FILE", help="questions to score the result on")
+    add("--out", required=True, metavar="DIR", help="the run folder; the model goes to DIR/model")
+    add = command(_report, "draw figures, tables and an HTML report from saved numbers", "results")
+    add("--out", metavar="DIR", help="default: the results folder")
+    command(_predict, "print a model's answers as JSON", "model", "file", "--limit", "--set", *_READ)
+    command(_score, "print exact match and F1", "file", "predictions", "--limit", *_READ)
+    command(_check, "show what was read, repaired and skipped", "file", "--column", "--encoding")
+    export = command(_export, "write a session's model as a Hugging Face folder", "run", "out", "--verdicts", *_READ)
+    export("--dev", metavar="FILE", help="labelled questions, to say whether adaptation beat the best source")
+    rewind = command(_rewind, "copy a session up to an earlier verdict into a new folder", "run", "out", "--verdicts", "--set")
+    for add in (export, rewind):
+        add("--source", dest="sources", action="append", metavar="MODEL", help="the sources, if they have moved")
+        add("--method", metavar="FILE.py:NAME", help="the method, if it is your own")
+    command(_notebooks, "copy the notebooks into a folder", "out")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = _parser().parse_args(argv)
+    logging.basicConfig(format="%(message)s")
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that kernels are stopped, as on Ctrl-C
+    try:
+        args.command(args)
+    except BrokenPipeError:  # `tta check … | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (TTAError, OSError) as error:
+        print(f"tta: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("\ntta: Interrupted. The same command resumes.", file=sys.stderr)
+        return 130
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+    return 0

@@ -53,6 +53,7 @@ class Encoder:
         self._backend.encode_special_tokens = True  # a literal "[SEP]" in a passage is text
         self.fingerprint = digest(sorted(self._backend.get_vocab().items()))
         self.null_id = tokenizer.cls_token_id
+        self._word_marker = self._backend.token_to_id("▁")
         self._unknown = tokenizer.unk_token_id
         structural = {tokenizer.cls_token_id, tokenizer.sep_token_id, tokenizer.pad_token_id, tokenizer.mask_token_id}
         self._structural = structural - {None, self._unknown}
@@ -75,7 +76,9 @@ class Encoder:
         if self._unknown is not None and not self._structural.isdisjoint(ids):  # SentencePiece still matches "</s>"
             ids = [self._unknown if token in self._structural else token for token in ids]
         for index, (start, end) in enumerate(offsets):
-            if start < end and (text[start].isspace() or text[end - 1].isspace()):
+            if ids[index] == self._word_marker:  # alone, it borrows the next token's first character
+                offsets[index] = start, start
+            elif start < end and (text[start].isspace() or text[end - 1].isspace()):
                 piece = text[start:end]
                 start += len(piece) - len(piece.lstrip())
                 offsets[index] = start, start + len(piece.strip())

@@ -1,0 +1,195 @@
+"""Files as people bring them."""
+
+import csv
+import gzip
+import io
+import json
+import zipfile
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tta_lib import TTAError, load_examples
+from tta_lib.data import files
+from tta_lib.data.load import check_examples
+
+INPUTS = Path(__file__).parent / "inputs"
+EXPECTED = json.loads((INPUTS / "expected.json").read_text())
+HEADER = ["id", "question", "context", "answer"]
+ROWS = [["007", "Wo ist das Café?", 'Das "Café", neu;\nliegt in Köln.', "Köln"], ["8", "How many?", "None failed.", "None"]]
+READ = [("007", "Wo ist das Café?", 'Das "Café", neu;\nliegt in Köln.', ("Köln",), [(26, 30)]), ("8", "How many?", "None failed.", ("None",), [(0, 4)])]
+
+
+def places(example):
+    return [(span.start, span.end) for span in example.spans]
+
+
+def plain(examples):
+    return [(e.id, e.question, e.context, e.answers, places(e)) for e in examples]
+
+
+def delimited(rows, separator=","):
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator, lineterminator="\n").writerows(rows)
+    return text.getvalue()
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(content):
+        (tmp_path / "file.dat").write_bytes(content if isinstance(content, bytes) else content.encode())
+        return tmp_path / "file.dat"
+
+    return save
+
+
+@pytest.mark.parametrize("name", [name for name in EXPECTED if "spans" in EXPECTED[name]])
+def test_sample_files_give_the_expected_spans(name):
+    assert {e.id: [list(p) for p in places(e)] for e in load_examples(INPUTS / name)} == EXPECTED[name]["spans"]
+
+
+def test_the_account_names_each_repair_and_each_answer_that_is_not_there():
+    _, shifted = check_examples(INPUTS / "shifted-offsets.json")
+    assert [(n.where, n.action) for n in shifted.notes] == [(f"item 1, paragraph 1, question {n}", "repaired") for n in (1, 2)]
+    examples, account = check_examples(INPUTS / "no-offsets.jsonl")
+    assert [note.where for note in account.notes] == ["line 3"]
+    assert (examples[2].answers, examples[2].unanswerable) == (("1911",), False)
+    assert load_examples(INPUTS / "mrqa-inclusive-end.jsonl")[0].answers == ("copper nickel", "cupronickel")
+    assert [e.unanswerable for e in load_examples(INPUTS / "hub-columns.jsonl")] == [False, True]
+
+
+@pytest.mark.parametrize("separator", ",;\t|")
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_a_table_reads_the_same_however_it_was_saved(saved, separator, encoding, ending):
+    rows = [["Questions, March"], [], [" ID", "QUESTION ", "Passage", "Answer"], ROWS[0], ["", "", "", ""], ROWS[1]]
+    assert plain(load_examples(saved(delimited(rows, separator).replace("\n", ending).encode(encoding)))) == READ
+
+
+def test_other_containers_read_the_same(saved, tmp_path):
+    import datasets
+
+    frame = pd.DataFrame(ROWS, columns=HEADER)
+    with pd.ExcelWriter(tmp_path / "book.xlsx") as book:
+        pd.DataFrame([["Read me"]]).to_excel(book, sheet_name="Notes")
+        frame.to_excel(book, sheet_name="Questions", index=False, startrow=2)
+    records = frame.to_dict("records")
+    for content in (frame.to_parquet(), (tmp_path / "book.xlsx").read_bytes(), json.dumps(records), json.dumps(records, indent=1),
+                    gzip.compress(delimited([HEADER, *ROWS]).encode())):  # fmt: skip
+        assert plain(load_examples(saved(content))) == READ
+    for source in (frame, frame.set_index("id"), records, datasets.Dataset.from_pandas(frame)):
+        assert plain(load_examples(source)) == READ
+
+
+def test_hub_ids_and_the_hubs_mrqa_columns(monkeypatch):
+    import datasets
+
+    detected = {"text": ["Tartu"], "char_spans": [{"start": [3], "end": [7]}]}
+    rows = [{"subset": s, "qid": s, "question": "Where?", "context": "In Tartu.", "answers": ["Tartu"], "detected_answers": detected} for s in "AB"]
+    asked = []
+    monkeypatch.setattr(datasets, "load_dataset", lambda *a, **k: asked.append((a, k)) or datasets.Dataset.from_list(rows))
+    assert [(e.id, places(e)) for e in load_examples("mrqa-workshop/mrqa@B:validation")] == [("B", [(3, 8)])]
+    assert asked == [(("mrqa-workshop/mrqa", None), {"split": "validation"})]
+
+
+def test_the_retrieval_form_takes_the_gold_passage():
+    ctxs = [{"title": "A", "text": "Nothing."}, {"title": "B", "text": "In Tartu.", "isgold": True}]
+    (example,) = load_examples([{"question": "Where?", "answers": ["tartu"], "ctxs": ctxs}])
+    assert (example.context, example.article, places(example)) == ("In Tartu.", "B", [(3, 8)])
+
+
+def test_lists_that_pandas_wrote_into_cells(saved):
+    frame = pd.DataFrame([{"question": "Where?", "context": "Tartu or Tartu", "answers": {"text": ["Tartu"], "answer_start": [9]}}])
+    for table in (frame, pd.read_parquet(io.BytesIO(frame.to_parquet()))):
+        assert places(load_examples(saved(table.to_csv()))[0]) == [(9, 14)]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "gb18030"])
+def test_chinese(saved, encoding):
+    rows = [HEADER, ["1", "这座大桥是在哪一年正式开通的？", "这座大桥于一九五九年正式开通，连接了城市的南部和北部地区。", "一九五九年"]]
+    assert places(load_examples(saved(delimited(rows).encode(encoding)))[0]) == [(5, 10)]
+
+
+def test_duplicate_ids_and_empty_passages_are_reported(saved):
+    examples, account = check_examples(saved("id,question,context\na,Q1,P\na,Q2,P\nb,Q3, \n,Q4,P\n"))
+    assert [e.id for e in examples] == ["a", "a#2", "3"]
+    assert sorted((n.where, n.action) for n in account.notes) == [("row 3", "repaired"), ("row 4", "skipped"), ("row 5", "repaired")]
+    assert not any(e.labelled for e in examples)
+
+
+def test_empty_answer_lists_throughout_mean_unlabelled():
+    assert not load_examples([{"question": "Q", "context": "P", "answers": []}])[0].labelled
+    assert load_examples([{"question": "Q", "context": "P", "answers": [], "is_impossible": True}])[0].unanswerable
+
+
+def test_columns_can_be_mapped(saved):
+    path = saved("Subject,Ticket body,text\nWhere?,In Tartu.,other\n")
+    assert load_examples(path, columns={"question": "Subject", "passage": "ticket body"})[0].context == "In Tartu."
+    with pytest.raises(TTAError, match="named 'Bdy'.*'Ticket body'"):
+        load_examples(path, columns={"question": "Subject", "context": "Bdy"})
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ((INPUTS / "cut-short.jsonl").read_bytes(), r"file\.dat: line 2 "),
+        ((INPUTS / "no-passage.csv").read_bytes(), "context.*'id', 'question', 'answer'.*--column context=NAME"),
+        (b"", "empty"),
+        (b"\xef\xbb\xbf\r\n", "empty"),
+        (b"question,context\n", "no usable question"),
+        (b"question,context\nQ,one, two\n", "row 2 has 3 cells"),
+        (b'question,context\nQ,"never closed\n', "row 2 has an unclosed"),
+        (b"question,context,Context\nQ,P,P\n", "two columns"),
+        (b"question,context,answer,answer_start\nQ,P,P,soon\n", "row 2.*'soon' is not a whole number"),
+        (gzip.compress(b"question,context\nQ,P\n" * 50)[:-9], "cut short"),
+        (b"PK\x03\x04 not really", "xlsx"),
+        (b"PAR1 not really", "Parquet"),
+        (b"[" * 100_000, "nested too deeply"),
+        (b"[[1]]", "where an object is expected"),
+        (b"question,context\nQ," + b"a" * 1_000_001, "row 2.*limit is 1,000,000"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_file_is_refused_with_its_cause(saved, content, cause):
+    with pytest.raises(TTAError, match=cause):
+        load_examples(saved(content))
+
+
+def test_limits_on_lines_and_decompressed_size(saved, monkeypatch):
+    assert len(load_examples(saved("question,context\nQ," + "word " * 10_000))[0].context) == 50_000
+    monkeypatch.setattr(files, "FREE_UNPACKED_BYTES", 1 << 20)
+    book = io.BytesIO()
+    with zipfile.ZipFile(book, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("sheet.xml", b" " * (20 << 20))
+    frame = pd.DataFrame({"question": "Q", "context": ["P" * 100_000] * 200})
+    for bomb in (gzip.compress(b"\n" * (20 << 20)), book.getvalue(), frame.to_parquet()):
+        with pytest.raises(TTAError, match="decompressed size"):
+            load_examples(saved(bomb))
+    monkeypatch.setattr(files, "MAX_LINE_BYTES", 1 << 20)
+    with pytest.raises(TTAError, match="line 2 is longer"):
+        load_examples(saved("question,context\n" + "a" * (2 << 20)))
+
+
+@given(st.text(), st.text(), st.integers(-5, 400), st.booleans())
+def test_any_offset_lands_on_the_answer_and_the_passage_is_untouched(tmp_path_factory, before, after, stated, ascii_only):
+    context = f"{before}\u2028 Xyzzy {after}"
+    path = tmp_path_factory.getbasetemp() / "property"
+    row = {"question": "Q", "context": context, "answers": [{"text": "Xyzzy", "answer_start": stated}]}
+    path.write_bytes((json.dumps(row, ensure_ascii=ascii_only) + "\n").encode() * 2)
+    for example in load_examples(path):
+        assert example.context == context
+        assert [context[start:end] for start, end in places(example)] == ["Xyzzy"]
+
+
+@given(st.recursive(st.none() | st.integers() | st.text(max_size=3), lambda inner: st.lists(inner, max_size=3) | st.dictionaries(
+    st.sampled_from(["data", "paragraphs", "qas", "question", "context", "answers", "text", "answer_start", "ctxs", "detected_answers"]), inner)))  # fmt: skip
+def test_any_shape_of_record_is_read_or_refused(shape):
+    try:
+        examples = load_examples([{"question": "Q", "context": "P", **(shape if isinstance(shape, dict) else {"answers": shape})}])
+    except TTAError as error:
+        assert "list: " in str(error)
+    else:
+        assert all(example.question and example.context.strip() for example in examples)

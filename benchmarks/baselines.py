@@ -36,7 +36,9 @@ class PlainStep:
     def __call__(self, batch: Sequence[Example]) -> None:
         groups = [self.cutter(example) for example in batch]
         inputs = self._inputs([window for group in groups for window in group])
-        rewards = [float(row in REWARDED and not index) for row, group in enumerate(groups) for index in range(len(group))]
+        rewards = [
+            float(row in REWARDED and not index) for row, group in enumerate(groups) for index in range(len(group))
+        ]
         preferred: Any = None
         for model, optimiser in zip(self.models, self.optimisers, strict=True):
             output = model(**inputs)

@@ -34,7 +34,13 @@ def stream(examples: list[Example], scratch: Path) -> None:
             numbers = range(16 * step, 16 * step + 16)
             batch = [examples[number % len(examples)] for number in numbers]
             # No two questions or passages are alike, so that no cache can hide their cost.
-            kit_step(session, [replace(e, question=f"{e.question} {n}", context=f"{e.context} {n}") for n, e in zip(numbers, batch, strict=True)])
+            kit_step(
+                session,
+                [
+                    replace(e, question=f"{e.question} {n}", context=f"{e.context} {n}")
+                    for n, e in zip(numbers, batch, strict=True)
+                ],
+            )
             if (step + 1) % 625 == 0:
                 print(
                     f"{16 * (step + 1):7,} questions: {(time.perf_counter() - started) / 625 * 1000:.2f} ms a step, "
@@ -52,7 +58,8 @@ def pool(examples: list[Example], scratch: Path) -> None:
         kit_step(session, examples[16 * steps : 16 * steps + 16])
         steps += 1
     session.close()
-    print(f"{steps} steps and a checkpoint, every source updated: peak {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.1f} GiB")
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    print(f"{steps} steps and a checkpoint, every source updated: peak {peak:.1f} GiB")
     if torch.cuda.is_available():
         print(f"GPU peak {torch.cuda.max_memory_allocated() / 2**30:.1f} GiB")
 

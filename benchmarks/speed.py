@@ -52,7 +52,9 @@ def useful_flops(reader: Reader, batch: Sequence[Example]) -> float:
     for row, example in enumerate(batch):
         for index, window in enumerate(reader.cutter(example)):
             tokens = len(window.ids)
-            flops += layers * (24 * width**2 * tokens + 4 * width * tokens**2) * (3 if row in REWARDED and not index else 1)
+            flops += (
+                layers * (24 * width**2 * tokens + 4 * width * tokens**2) * (3 if row in REWARDED and not index else 1)
+            )
     return 2 * flops
 
 
@@ -73,7 +75,11 @@ def measure(case: str, data_dir: str, device: torch.device, peak: float, baselin
         reader = Reader.load(model, new_head=True, device=str(device))
         source = str(reader.save(Path(scratch, "source")))
         ways: dict[str, Callable[[Sequence[Example]], None]] = {}
-        kits: dict[str, dict[str, Any]] = {"kit, dropout": {"dropout": True}, "kit": {}, "kit, fastest": {"precision": "fastest"}}
+        kits: dict[str, dict[str, Any]] = {
+            "kit, dropout": {"dropout": True},
+            "kit": {},
+            "kit, fastest": {"precision": "fastest"},
+        }
         for name, settings in kits.items():
             session = Session.open(Path(scratch, name), [source] * 2, "co-ucb", device=str(device), **settings)
             stack.callback(session.close, checkpoint=False)
@@ -99,10 +105,12 @@ def measure(case: str, data_dir: str, device: torch.device, peak: float, baselin
         if baselines:
             for slow, fast in (("A", "kit, dropout"), ("B", "kit"), ("B", "kit, fastest")):
                 ratios = [a / b for a, b in zip(seconds[slow], seconds[fast], strict=True)]
-                print(f"  {fast} against {slow}: {median(ratios):.1f}x (steps from {min(ratios):.1f} to {max(ratios):.1f})")
+                print(f"  {fast} against {slow}: {median(ratios):.1f}x (steps: {min(ratios):.1f} to {max(ratios):.1f})")
             dev = examples[: max(32, 16 * warm)]
             ours, theirs = (timed(partial(way, dev), device) for way in (reader.answer, careful.evaluate))
-            print(f"  evaluation: {len(dev) / ours:.1f} questions/s against {len(dev) / theirs:.1f}: {theirs / ours:.1f}x")
+            print(
+                f"  evaluation: {len(dev) / ours:.1f} questions/s against {len(dev) / theirs:.1f}: {theirs / ours:.1f}x"
+            )
 
 
 def _in_float32(name: str, action: Callable[[], None], device: torch.device) -> float:
@@ -125,7 +133,10 @@ def main() -> None:
     torch.set_num_threads(args.threads)
     device = pick_device(args.device)
     peaks = peak_flops(device)
-    print(f"{device}, {args.threads} threads; float32 peak:", ", ".join(f"{n} {p / 1e9:.0f} GFLOP/s" for n, p in peaks.items()))
+    print(
+        f"{device}, {args.threads} threads; float32 peak:",
+        ", ".join(f"{n} {p / 1e9:.0f} GFLOP/s" for n, p in peaks.items()),
+    )
     for case in args.cases or CASES:
         measure(case, args.data_dir, device, max(peaks.values()), not args.kit_only)
 

@@ -39,7 +39,10 @@ def sources(tmp_path_factory):
 def files(tmp_path_factory):
     folder = tmp_path_factory.mktemp("questions")
     stream, dev = questions(48), questions(24, seed=1)
-    return {"stream": write_questions(folder / "stream.jsonl", stream), "dev": write_questions(folder / "dev.jsonl", dev)}
+    return {
+        "stream": write_questions(folder / "stream.jsonl", stream),
+        "dev": write_questions(folder / "dev.jsonl", dev),
+    }
 
 
 @pytest.fixture

@@ -17,9 +17,37 @@ DATA = ROOT.parent / "shared" / "data"
 TINY = "google/bert_uncased_L-2_H-128_A-2"
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the real data sets are not in ../shared/data")
 
-WORDS = "ferry mill depot valve river bridge market tower harbour garden noon dusk north south who what when where".split()
+WORDS = [
+    "ferry",
+    "mill",
+    "depot",
+    "valve",
+    "river",
+    "bridge",
+    "market",
+    "tower",
+    "harbour",
+    "garden",
+    "noon",
+    "dusk",
+    "north",
+    "south",
+    "who",
+    "what",
+    "when",
+    "where",
+]
 _SYMBOLS = string.ascii_lowercase + string.digits
-VOCABULARY = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *string.punctuation, *_SYMBOLS, *("##" + c for c in _SYMBOLS)]
+VOCABULARY = [
+    "[PAD]",
+    "[UNK]",
+    "[CLS]",
+    "[SEP]",
+    "[MASK]",
+    *string.punctuation,
+    *_SYMBOLS,
+    *("##" + c for c in _SYMBOLS),
+]
 VOCABULARY += [*WORDS, "it", "was", "great", "terrible", "yes", "maybe", "no"]
 
 
@@ -56,7 +84,13 @@ def questions(count, words=12, seed=0):
 
 def write_questions(path, examples):
     rows = [
-        {"id": e.id, "question": e.question, "context": e.context, "answer": e.answers[0], "answer_start": e.spans[0].start}
+        {
+            "id": e.id,
+            "question": e.question,
+            "context": e.context,
+            "answer": e.answers[0],
+            "answer_start": e.spans[0].start,
+        }
         for e in examples
     ]
     path.write_text("".join(json.dumps(row) + "\n" for row in rows))

@@ -33,7 +33,11 @@ def test_scores_follow_mrqa(prediction, answers, expected):
 
 
 def test_missing_predictions_score_zero_and_abstaining_is_scored():
-    examples = [Example("a", "Q", "P", ["x y"]), Example("b", "Q", "P", ["z"]), *(Example(i, "Q", "P", unanswerable=True) for i in "cd")]
+    examples = [
+        Example("a", "Q", "P", ["x y"]),
+        Example("b", "Q", "P", ["z"]),
+        *(Example(i, "Q", "P", unanswerable=True) for i in "cd"),
+    ]
     assert score(examples, {"a": "x", "c": ""}) == pytest.approx({"exact_match": 25, "f1": 100 * (2 / 3 + 1) / 4})
 
 
@@ -74,7 +78,9 @@ def test_parts_never_share_a_passage_even_across_articles(pairs):
 
 
 @needs_data
-@pytest.mark.parametrize(("name", "rows"), [("squad", 10507), ("newsqa", 4212), ("nq", 2655), ("reddit", 9803), ("policyqa", 7961)])
+@pytest.mark.parametrize(
+    ("name", "rows"), [("squad", 10507), ("newsqa", 4212), ("nq", 2655), ("reddit", 9803), ("policyqa", 7961)]
+)
 def test_real_sets_load_whole_and_split_cleanly(name, rows):
     parts = [load_data(f"{name}:{part}", DATA) for part in ("train", "tune", "dev")]
     assert len({e.id for part in parts for e in part}) == rows
@@ -85,7 +91,13 @@ def test_real_sets_load_whole_and_split_cleanly(name, rows):
 @needs_data
 @pytest.mark.parametrize(
     ("spec", "task", "rows"),
-    [("sst2:dev", "sentiment", 872), ("imdb:train", "sentiment", 1707), ("amazon-dvd:dev", "sentiment", 6000), ("snli:dev", "nli", 9818), ("mnli:train", "nli", 3000)],
+    [
+        ("sst2:dev", "sentiment", 872),
+        ("imdb:train", "sentiment", 1707),
+        ("amazon-dvd:dev", "sentiment", 6000),
+        ("snli:dev", "nli", 9818),
+        ("mnli:train", "nli", 3000),
+    ],
 )
 def test_real_texts_load(spec, task, rows):
     texts = load_texts(spec, task, DATA)
@@ -103,7 +115,11 @@ def test_a_crop_keeps_the_answer(seed, words):
 
 
 def test_samples_nest_and_streams_drift():
-    assert splits.sample(range(99), 20, seed=3)[:5] == splits.sample(range(99), 5, seed=3) != splits.sample(range(99), 5, seed=4)
+    assert (
+        splits.sample(range(99), 20, seed=3)[:5]
+        == splits.sample(range(99), 5, seed=3)
+        != splits.sample(range(99), 5, seed=4)
+    )
     assert "".join(splits.switch("a" * 9, "b" * 9, 6)) == "aaabbb"
     mixed = "".join(splits.mix("a" * 50, "b" * 50, 40, seed=0))
     assert mixed.count("a") == mixed.count("b") == 20 and "ba" in mixed

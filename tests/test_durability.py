@@ -47,7 +47,13 @@ def run_until_killed(folder, sources, method, moment):
 @pytest.mark.parametrize("moment", ["after an ask", "between verdicts", "during an update", "during a checkpoint"])
 def test_a_killed_session_ends_with_the_same_weights(open_session, tmp_path, sources, method, moment):
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["tta_lib.online.session", "transformers.models.bert.modeling_bert", "transformers.models.auto.tokenization_auto"])
+    context.set_forkserver_preload(
+        [
+            "tta_lib.online.session",
+            "transformers.models.bert.modeling_bert",
+            "transformers.models.auto.tokenization_auto",
+        ]
+    )
     child = context.Process(target=run_until_killed, args=(tmp_path / "killed", sources, method, moment))
     child.start()
     child.join(120)
@@ -138,7 +144,9 @@ def test_a_full_disk_loses_nothing(open_session, monkeypatch):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr(os, "write", lambda file, line: write(file, line[:10]) if line.startswith(b'{"n"') else no_space())
+        patch.setattr(
+            os, "write", lambda file, line: write(file, line[:10]) if line.startswith(b'{"n"') else no_space()
+        )
         patch.setattr(checkpoint, "save_file", no_space)
         for attempt in (lambda: session.tell(query.id, NEITHER), session.checkpoint):
             with pytest.raises(TTAError, match="No space left.*safe"):
@@ -161,7 +169,12 @@ def test_the_verdicts_of_a_diverged_session_can_be_rescued(open_session, cli, tm
 def test_files_of_format_1_open_whole(sources, tmp_path):
     """`tests/stored` is never regenerated: a later format adds a folder beside it."""
     with Session.open(shutil.copytree(STORED / "format1" / "session", tmp_path / "run"), sources) as session:
-        assert (session.method.name, len(session.verdicts), len(session.pending), session.learned) == ("challenger", 9, 2, 8)
+        assert (session.method.name, len(session.verdicts), len(session.pending), session.learned) == (
+            "challenger",
+            9,
+            2,
+            8,
+        )
         assert session.import_verdicts(STORED / "format1" / "sheet.csv") == 2
     results = Results.load(STORED / "format1" / "results")
     assert list(results.runs["method"]) == ["ucb", "co-ucb"]

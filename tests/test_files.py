@@ -19,8 +19,14 @@ from tta_lib.data.load import check_examples
 INPUTS = Path(__file__).parent / "inputs"
 EXPECTED = json.loads((INPUTS / "expected.json").read_text())
 HEADER = ["id", "question", "context", "answer"]
-ROWS = [["007", "Wo ist das Café?", 'Das "Café", neu;\nliegt in Köln.', "Köln"], ["8", "How many?", "None failed.", "None"]]
-READ = [("007", "Wo ist das Café?", 'Das "Café", neu;\nliegt in Köln.', ("Köln",), [(26, 30)]), ("8", "How many?", "None failed.", ("None",), [(0, 4)])]
+ROWS = [
+    ["007", "Wo ist das Café?", 'Das "Café", neu;\nliegt in Köln.', "Köln"],
+    ["8", "How many?", "None failed.", "None"],
+]
+READ = [
+    ("007", "Wo ist das Café?", 'Das "Café", neu;\nliegt in Köln.', ("Köln",), [(26, 30)]),
+    ("8", "How many?", "None failed.", ("None",), [(0, 4)]),
+]
 
 
 def places(example):
@@ -53,7 +59,9 @@ def test_sample_files_give_the_expected_spans(name):
 
 def test_the_account_names_each_repair_and_each_answer_that_is_not_there():
     _, shifted = check_examples(INPUTS / "shifted-offsets.json")
-    assert [(n.where, n.action) for n in shifted.notes] == [(f"item 1, paragraph 1, question {n}", "repaired") for n in (1, 2)]
+    assert [(n.where, n.action) for n in shifted.notes] == [
+        (f"item 1, paragraph 1, question {n}", "repaired") for n in (1, 2)
+    ]
     examples, account = check_examples(INPUTS / "no-offsets.jsonl")
     assert [note.where for note in account.notes] == ["line 3"]
     assert (examples[2].answers, examples[2].unanswerable) == (("1911",), False)
@@ -77,8 +85,13 @@ def test_other_containers_read_the_same(saved, tmp_path):
         pd.DataFrame([["Read me"]]).to_excel(book, sheet_name="Notes")
         frame.to_excel(book, sheet_name="Questions", index=False, startrow=2)
     records = frame.to_dict("records")
-    for content in (frame.to_parquet(), (tmp_path / "book.xlsx").read_bytes(), json.dumps(records), json.dumps(records, indent=1),
-                    gzip.compress(delimited([HEADER, *ROWS]).encode())):  # fmt: skip
+    for content in (
+        frame.to_parquet(),
+        (tmp_path / "book.xlsx").read_bytes(),
+        json.dumps(records),
+        json.dumps(records, indent=1),
+        gzip.compress(delimited([HEADER, *ROWS]).encode()),
+    ):
         assert plain(load_examples(saved(content))) == READ
     for source in (frame, frame.set_index("id"), records, datasets.Dataset.from_pandas(frame)):
         assert plain(load_examples(source)) == READ
@@ -88,9 +101,21 @@ def test_hub_ids_and_the_hubs_mrqa_columns(monkeypatch):
     import datasets
 
     detected = {"text": ["Tartu"], "char_spans": [{"start": [3], "end": [7]}]}
-    rows = [{"subset": s, "qid": s, "question": "Where?", "context": "In Tartu.", "answers": ["Tartu"], "detected_answers": detected} for s in "AB"]
+    rows = [
+        {
+            "subset": s,
+            "qid": s,
+            "question": "Where?",
+            "context": "In Tartu.",
+            "answers": ["Tartu"],
+            "detected_answers": detected,
+        }
+        for s in "AB"
+    ]
     asked = []
-    monkeypatch.setattr(datasets, "load_dataset", lambda *a, **k: asked.append((a, k)) or datasets.Dataset.from_list(rows))
+    monkeypatch.setattr(
+        datasets, "load_dataset", lambda *a, **k: asked.append((a, k)) or datasets.Dataset.from_list(rows)
+    )
     assert [(e.id, places(e)) for e in load_examples("mrqa-workshop/mrqa@B:validation")] == [("B", [(3, 8)])]
     assert asked == [(("mrqa-workshop/mrqa", None), {"split": "validation"})]
 
@@ -102,21 +127,35 @@ def test_the_retrieval_form_takes_the_gold_passage():
 
 
 def test_lists_that_pandas_wrote_into_cells(saved):
-    frame = pd.DataFrame([{"question": "Where?", "context": "Tartu or Tartu", "answers": {"text": ["Tartu"], "answer_start": [9]}}])
+    frame = pd.DataFrame(
+        [{"question": "Where?", "context": "Tartu or Tartu", "answers": {"text": ["Tartu"], "answer_start": [9]}}]
+    )
     for table in (frame, pd.read_parquet(io.BytesIO(frame.to_parquet()))):
         assert places(load_examples(saved(table.to_csv()))[0]) == [(9, 14)]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "gb18030"])
 def test_chinese(saved, encoding):
-    rows = [HEADER, ["1", "这座大桥是在哪一年正式开通的？", "这座大桥于一九五九年正式开通，连接了城市的南部和北部地区。", "一九五九年"]]
+    rows = [
+        HEADER,
+        [
+            "1",
+            "这座大桥是在哪一年正式开通的？",
+            "这座大桥于一九五九年正式开通，连接了城市的南部和北部地区。",
+            "一九五九年",
+        ],
+    ]
     assert places(load_examples(saved(delimited(rows).encode(encoding)))[0]) == [(5, 10)]
 
 
 def test_duplicate_ids_and_empty_passages_are_reported(saved):
     examples, account = check_examples(saved("id,question,context\na,Q1,P\na,Q2,P\nb,Q3, \n,Q4,P\n"))
     assert [e.id for e in examples] == ["a", "a#2", "3"]
-    assert sorted((n.where, n.action) for n in account.notes) == [("row 3", "repaired"), ("row 4", "skipped"), ("row 5", "repaired")]
+    assert sorted((n.where, n.action) for n in account.notes) == [
+        ("row 3", "repaired"),
+        ("row 4", "skipped"),
+        ("row 5", "repaired"),
+    ]
     assert not any(e.labelled for e in examples)
 
 
@@ -174,7 +213,9 @@ def test_limits_on_lines_and_decompressed_size(saved, monkeypatch):
 
 
 @given(st.text(), st.text(), st.integers(-5, 400), st.booleans())
-def test_any_offset_lands_on_the_answer_and_the_passage_is_untouched(tmp_path_factory, before, after, stated, ascii_only):
+def test_any_offset_lands_on_the_answer_and_the_passage_is_untouched(
+    tmp_path_factory, before, after, stated, ascii_only
+):
     context = f"{before}\u2028 Xyzzy {after}"
     path = tmp_path_factory.getbasetemp() / "property"
     row = {"question": "Q", "context": context, "answers": [{"text": "Xyzzy", "answer_start": stated}]}
@@ -184,11 +225,36 @@ def test_any_offset_lands_on_the_answer_and_the_passage_is_untouched(tmp_path_fa
         assert [context[start:end] for start, end in places(example)] == ["Xyzzy"]
 
 
-@given(st.recursive(st.none() | st.integers() | st.text(max_size=3), lambda inner: st.lists(inner, max_size=3) | st.dictionaries(
-    st.sampled_from(["data", "paragraphs", "qas", "question", "context", "answers", "text", "answer_start", "ctxs", "detected_answers"]), inner)))  # fmt: skip
+@given(
+    st.recursive(
+        st.none() | st.integers() | st.text(max_size=3),
+        lambda inner: (
+            st.lists(inner, max_size=3)
+            | st.dictionaries(
+                st.sampled_from(
+                    [
+                        "data",
+                        "paragraphs",
+                        "qas",
+                        "question",
+                        "context",
+                        "answers",
+                        "text",
+                        "answer_start",
+                        "ctxs",
+                        "detected_answers",
+                    ]
+                ),
+                inner,
+            )
+        ),
+    )
+)
 def test_any_shape_of_record_is_read_or_refused(shape):
     try:
-        examples = load_examples([{"question": "Q", "context": "P", **(shape if isinstance(shape, dict) else {"answers": shape})}])
+        examples = load_examples(
+            [{"question": "Q", "context": "P", **(shape if isinstance(shape, dict) else {"answers": shape})}]
+        )
     except TTAError as error:
         assert "list: " in str(error)
     else:

@@ -58,8 +58,17 @@ def test_the_authors_bonus_of_one_can_leave_an_arm_untried():
     assert policy.select() == (0,)
 
 
-@pytest.mark.parametrize("call", [lambda: CoUCB(1), lambda: UCB(0), lambda: UCB(2).update((2,), (1,), 1), lambda: UCB(2).update((0,), (2,), 1),
-                                  lambda: CoUCB(3).update((1, 1), (0, 0), 1), lambda: CoUCB(3).update((0, 1), (9, 9), 16)])  # fmt: skip
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: CoUCB(1),
+        lambda: UCB(0),
+        lambda: UCB(2).update((2,), (1,), 1),
+        lambda: UCB(2).update((0,), (2,), 1),
+        lambda: CoUCB(3).update((1, 1), (0, 0), 1),
+        lambda: CoUCB(3).update((0, 1), (9, 9), 16),
+    ],
+)
 def test_impossible_counts_are_refused(call):
     with pytest.raises(TTAError):
         call()
@@ -86,7 +95,9 @@ def test_policies_select_distinct_arms_repeatably_and_find_a_clear_best(kind, ar
     policy = kind(arms, seed)
     history = play(policy, rates, 30, seed)
     assert history == play(kind(arms, seed), rates, 30, seed)
-    assert all(len(set(chosen)) == (2 if kind in DUELLING else 1) and set(chosen) <= set(range(arms)) for chosen in history)
+    assert all(
+        len(set(chosen)) == (2 if kind in DUELLING else 1) and set(chosen) <= set(range(arms)) for chosen in history
+    )
     assert policy.best() == seed % arms
 
 
@@ -110,7 +121,12 @@ def test_forgetting_follows_a_switch():
 
 def test_users_judge_by_their_own_rule():
     gold, elsewhere, part = EXAMPLE.spans[0], Span(9, 14, "aa bb"), Span(0, 2, "aa")
-    index, text, exact, first = SimulatedUser(), SimulatedUser("text"), SimulatedUser("exact"), SimulatedUser(gold="first")
+    index, text, exact, first = (
+        SimulatedUser(),
+        SimulatedUser("text"),
+        SimulatedUser("exact"),
+        SimulatedUser(gold="first"),
+    )
     assert [user.honest(EXAMPLE, [elsewhere, part]) for user in (index, text, exact)] == [1, 0, NEITHER]
     assert [index.honest(EXAMPLE, [span]) for span in (gold, B, part, elsewhere)] == [0, 0, NEITHER, NEITHER]
     assert (index.honest(EXAMPLE, [gold, B]), first.honest(EXAMPLE, [gold, B])) == (NEITHER, 0)
@@ -137,7 +153,11 @@ def test_noise_moves_a_verdict_to_either_other_one():
 def test_who_is_credited_and_who_learns_what(name, given, credit, learners, span):
     method = METHODS[name]
     lesson = method.teach(given)
-    assert (method.credit(given), list(method.learners(given, None)), lesson and lesson.spans[0]) == (credit, learners, span)
+    assert (method.credit(given), list(method.learners(given, None)), lesson and lesson.spans[0]) == (
+        credit,
+        learners,
+        span,
+    )
 
 
 def test_the_rivals_losses():
@@ -162,7 +182,9 @@ def test_challengers_credit_and_loss():
     losses = np.array([1.0, 2.0, 3.0])
     shares = np.exp(-2 * losses) / np.exp(-2 * losses).sum()
     wanted = 0.1 * posterior @ losses - 5 * shares @ expected_f1 + math.log(1 + math.exp(2))
-    assert float(challenger.posterior_lesson(given).loss(Fit(torch.tensor(losses).float(), []))) == pytest.approx(wanted, abs=1e-4)
+    assert float(challenger.posterior_lesson(given).loss(Fit(torch.tensor(losses).float(), []))) == pytest.approx(
+        wanted, abs=1e-4
+    )
 
 
 def test_elimination_drops_the_clearly_worse_and_meets_its_deadlines():
@@ -171,4 +193,11 @@ def test_elimination_drops_the_clearly_worse_and_meets_its_deadlines():
         arms = policy.select()
         policy.update(arms, [(0.50, 0.0, 0.51, 0.49, 0.48)[arm] for arm in arms], 1)
         alive[seen] = policy.select()
-    assert [alive[seen] for seen in (15, 16, 64, 128, 511, 512)] == [(0, 1, 2, 3, 4), (0, 2, 3, 4), (0, 2, 3), (0, 2), (0, 2), (2,)]
+    assert [alive[seen] for seen in (15, 16, 64, 128, 511, 512)] == [
+        (0, 1, 2, 3, 4),
+        (0, 2, 3, 4),
+        (0, 2, 3),
+        (0, 2),
+        (0, 2),
+        (2,),
+    ]

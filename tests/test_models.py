@@ -21,9 +21,18 @@ from tta_lib.models.rowwise import RowwiseEngine, _dropout
 from tta_lib.models.training import fine_tune, gold_lessons
 
 DISTILBERT = "distilbert/distilbert-base-cased-distilled-squad"
-FAMILIES = {"bert": TINY, "roberta": "deepset/roberta-base-squad2", "xlm-roberta": "FacebookAI/xlm-roberta-base", "distilbert": DISTILBERT}
+FAMILIES = {
+    "bert": TINY,
+    "roberta": "deepset/roberta-base-squad2",
+    "xlm-roberta": "FacebookAI/xlm-roberta-base",
+    "distilbert": DISTILBERT,
+}
 SMALL_WINDOWS = {"window_tokens": 32, "question_tokens": 8, "window_step": 12, "device": "cpu"}
-passages = st.lists(st.sampled_from([*WORDS[:4], "Köln", "😀", "[SEP]", "</s>", "大桥", "\n\n", " ", "1,959.", "\ud800"]), min_size=1, max_size=60).map(" ".join)
+passages = st.lists(
+    st.sampled_from([*WORDS[:4], "Köln", "😀", "[SEP]", "</s>", "大桥", "\n\n", " ", "1,959.", "\ud800"]),
+    min_size=1,
+    max_size=60,
+).map(" ".join)
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +41,15 @@ def families(tmp_path_factory):
     folders = {}
     for family, name in FAMILIES.items():
         config = transformers.AutoConfig.from_pretrained(name)
-        config.update({"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 32, "hidden_dim": 32})
+        config.update(
+            {
+                "hidden_size": 16,
+                "num_hidden_layers": 2,
+                "num_attention_heads": 2,
+                "intermediate_size": 32,
+                "hidden_dim": 32,
+            }
+        )
         folders[family] = tmp_path_factory.mktemp(family)
         randomise(transformers.AutoModelForQuestionAnswering.from_config(config), 0).save_pretrained(folders[family])
         transformers.AutoTokenizer.from_pretrained(name).save_pretrained(folders[family])
@@ -84,7 +101,9 @@ def test_a_window_is_what_the_tokenizer_makes_of_the_pair(reader):
 def test_decoding_equals_trying_every_span(sources, seed, longest):
     (example,) = questions(1, words=50, seed=seed)
     windows = _cutter(sources[0])(example)
-    logits = [np.random.default_rng([seed, i]).normal(size=(len(w.ids), 2)).astype("float32") for i, w in enumerate(windows)]
+    logits = [
+        np.random.default_rng([seed, i]).normal(size=(len(w.ids), 2)).astype("float32") for i, w in enumerate(windows)
+    ]
     tried = sorted(
         (-(s[w.offset + a, 0] + s[w.offset + b, 1]), w.starts[a], w.ends[b])
         for w, s in zip(windows, logits, strict=True)
@@ -103,7 +122,10 @@ def test_abstaining_and_the_authors_answers(sources):
     example = Example("a", "who", "ferry mill depot")  # [CLS] who [SEP] ferry mill depot [SEP]
     (window,), logits = _cutter(sources[0])(example), np.zeros((7, 2), "float32")
     logits[0], logits[4] = 3, 2
-    assert [best_spans(example, [window], [logits], 1, 30, abstain)[0].text for abstain in (True, False)] == ["", "mill"]
+    assert [best_spans(example, [window], [logits], 1, 30, abstain)[0].text for abstain in (True, False)] == [
+        "",
+        "mill",
+    ]
     logits[5, 0], logits[3, 1] = 9, 9
     assert independent_span(example, window, logits) == Span(0, 0, tokens=(5, 3))
 
@@ -163,7 +185,9 @@ def test_out_of_memory_splits_the_batch_with_the_same_gradient(sources, device):
         return forward(inputs)
 
     cramped.engine.forward = limited
-    torch.testing.assert_close(gradients(cramped, lessons), gradients(roomy, lessons), atol=2e-3 if device == "cuda" else 1e-5, rtol=1e-3)
+    torch.testing.assert_close(
+        gradients(cramped, lessons), gradients(roomy, lessons), atol=2e-3 if device == "cuda" else 1e-5, rtol=1e-3
+    )
     assert calls[0] == 12 and calls[-1] <= 3
 
 
@@ -261,7 +285,14 @@ def test_an_empty_passage_has_no_answer(sources):
 
 
 def test_other_architectures_run_through_transformers(tmp_path):
-    config = transformers.ElectraConfig(vocab_size=len(VOCABULARY), hidden_size=16, embedding_size=8, num_hidden_layers=1, num_attention_heads=2, max_position_embeddings=64)
+    config = transformers.ElectraConfig(
+        vocab_size=len(VOCABULARY),
+        hidden_size=16,
+        embedding_size=8,
+        num_hidden_layers=1,
+        num_attention_heads=2,
+        max_position_embeddings=64,
+    )
     transformers.ElectraForQuestionAnswering(config).save_pretrained(tmp_path)
     (tmp_path / "vocab.txt").write_text("\n".join(VOCABULARY))
     reader, examples = Reader.load(tmp_path, learning_rate=0.01, trainable="all"), questions(2, words=90)
@@ -284,7 +315,9 @@ def test_fine_tuning_resumes_to_the_same_weights(sources, tmp_path, monkeypatch)
                 raise KeyboardInterrupt
 
         reader = Reader.load(sources[0], dropout=True, trainable="all", learning_rate=0.01, device="cpu")
-        losses = fine_tune(reader, gold_lessons(reader, questions(12)), epochs=2, batch_size=4, folder=folder, progress=progress)
+        losses = fine_tune(
+            reader, gold_lessons(reader, questions(12)), epochs=2, batch_size=4, folder=folder, progress=progress
+        )
         return losses, reader.fingerprint()
 
     monkeypatch.setattr(training, "CHECKPOINT_SECONDS", -1)
@@ -299,7 +332,9 @@ def test_a_real_model_finds_an_answer_at_the_end_of_a_long_passage():
     reader = Reader.load(DISTILBERT)
     passage = "The harbour was quiet that week, and the boats stayed in. " * 160 + "The lighthouse was built in 1874."
     assert len(reader.cutter.encoder.tokens(passage).ids) > 2000
-    assert reader.answer([Example("a", "When was the lighthouse built?", passage)]) == [Span(len(passage) - 5, len(passage) - 1, "1874")]
+    assert reader.answer([Example("a", "When was the lighthouse built?", passage)]) == [
+        Span(len(passage) - 5, len(passage) - 1, "1874")
+    ]
 
 
 @pytest.mark.slow

@@ -40,7 +40,9 @@ def test_a_step_is_equation_seven_and_idle_models_stay(open_session, sources):
     for arm, source in enumerate(sources):
         expected = Reader.load(source, learning_rate=1e-3, device="cpu")
         if arm in queries[0].arms:
-            expected.learn([Lesson(STREAM[0], queries[0].candidates[:1]), Lesson(STREAM[2], queries[2].candidates[1:])], 4)
+            expected.learn(
+                [Lesson(STREAM[0], queries[0].candidates[:1]), Lesson(STREAM[2], queries[2].candidates[1:])], 4
+            )
         assert weights(session)[arm] == expected.fingerprint()
 
 
@@ -80,7 +82,9 @@ def test_repeats_do_nothing_and_mistakes_are_refused_before_writing(open_session
     before = contents(session.folder)
     session.tell(told.id, 1)
     mistakes = [(told.id, 0, "contradicts"), (told.id, SKIP, "contradicts"), ("q9", 0, "Unknown query id")]
-    for query_id, choice, cause in mistakes + [(waiting.id, bad, "out of range") for bad in (2, -1, True, 0.0, None, "A")]:
+    for query_id, choice, cause in mistakes + [
+        (waiting.id, bad, "out of range") for bad in (2, -1, True, 0.0, None, "A")
+    ]:
         with pytest.raises(TTAError, match=cause):
             session.tell(query_id, choice)
     with pytest.raises(TTAError, match="'blank' is empty"):
@@ -93,7 +97,9 @@ def test_offline_mode_trains_only_the_chosen_model_afterwards(open_session):
     before = weights(session)
     assert weights(drive(session, STREAM)) == before and session.policy.counts.sum() == 48
     session.fine_tune(epochs=2)
-    assert [a != b for a, b in zip(weights(session), before, strict=True)] == [arm == session.best() for arm in range(3)]
+    assert [a != b for a, b in zip(weights(session), before, strict=True)] == [
+        arm == session.best() for arm in range(3)
+    ]
     session.close(checkpoint=False)
     assert weights(Session.open(session.folder, read_only=True, device="cpu")) == weights(session)
 
@@ -131,11 +137,16 @@ def test_the_weight_average_is_the_mean(open_session, sources):
 def test_an_export_answers_the_same_in_transformers_alone(open_session, tmp_path, method):
     session = drive(open_session(method=method, learning_rate=0.02), STREAM)
     folder = session.export(tmp_path / "model")
-    model, tokenizer = transformers.AutoModelForQuestionAnswering.from_pretrained(folder), transformers.AutoTokenizer.from_pretrained(folder)
+    model, tokenizer = (
+        transformers.AutoModelForQuestionAnswering.from_pretrained(folder),
+        transformers.AutoTokenizer.from_pretrained(folder),
+    )
     for example, answer in zip(STREAM, session.answer(STREAM), strict=True):
         inputs = tokenizer(example.question, example.context, return_tensors="pt")
         output, inside = model(**inputs), [i for i, part in enumerate(inputs.sequence_ids()) if part == 1]
-        _, first, last = max((output.start_logits[0, a] + output.end_logits[0, b], a, b) for a in inside for b in inside if a <= b)
+        _, first, last = max(
+            (output.start_logits[0, a] + output.end_logits[0, b], a, b) for a in inside for b in inside if a <= b
+        )
         assert (inputs.token_to_chars(first).start, inputs.token_to_chars(last).end) == (answer.start, answer.end)
     card = (folder / "README.md").read_text()
     assert "24 verdicts" in card and str(tmp_path.parent) not in card

@@ -41,7 +41,9 @@ def _reproduce(args: Arguments) -> None:
 def _sweep(args: Arguments) -> None:
     from tta_lib.experiments.grids import plan_grid
 
-    _run_plan(plan_grid(Path(args.grid), Path(args.out or f"results/{Path(args.grid).stem}").absolute(), args.data_dir), args)
+    _run_plan(
+        plan_grid(Path(args.grid), Path(args.out or f"results/{Path(args.grid).stem}").absolute(), args.data_dir), args
+    )
 
 
 def _run_settings(args: Arguments, *names: str) -> dict[str, Any]:
@@ -54,7 +56,9 @@ def _adapt(args: Arguments) -> None:
     from tta_lib.experiments.commands import run_one
 
     summary = run_one(Adaptation.parse(_run_settings(args, "method", "sources", "stream")))
-    shown = {key: summary[key] for key in ("method", "f1", "exact_match", "best_source_f1", "stream_length", "dev_size")}
+    shown = {
+        key: summary[key] for key in ("method", "f1", "exact_match", "best_source_f1", "stream_length", "dev_size")
+    }
     print(json.dumps({**shown, "returned_source": args.sources[summary["returned_source"]], "out": args.out}))
 
 
@@ -88,8 +92,9 @@ def _predict(args: Arguments) -> None:
     from tqdm import tqdm
 
     from tta_lib.models.reader import Reader
+    from tta_lib.models.settings import ModelSettings
 
-    reader = Reader.load(args.model, **_pairs(args.set, "--set"))
+    reader = Reader.load(args.model, new_head=False, **ModelSettings.parse(_pairs(args.set, "--set")).model_dump())
     spans = reader.answer(tqdm(examples, unit="question", delay=2, leave=False))
     print(json.dumps({example.id: span.text for example, span in zip(examples, spans, strict=True)}))
 
@@ -163,17 +168,36 @@ def _at_least(lowest: int) -> Callable[[str], int]:
 
 
 _OPTIONS: dict[str, dict[str, Any]] = {
-    "--data-dir": {"default": "", "metavar": "DIR", "help": "take the named data sets from here instead of downloading"},
-    "--column": {"dest": "columns", "action": "append", "metavar": "FIELD=NAME", "help": "map a column, such as context=Body"},
+    "--data-dir": {
+        "default": "",
+        "metavar": "DIR",
+        "help": "take the named data sets from here instead of downloading",
+    },
+    "--column": {
+        "dest": "columns",
+        "action": "append",
+        "metavar": "FIELD=NAME",
+        "help": "map a column, such as context=Body",
+    },
     "--encoding": {"help": "the file's encoding, if it is guessed wrongly"},
     "--set": {"action": "extend", "nargs": "+", "metavar": "KEY=VALUE", "help": "any setting of docs/settings.md"},
     "--limit": {"type": _at_least(1), "metavar": "N", "help": "only the first N questions"},
-    "--only": {"action": "extend", "nargs": "+", "default": [], "metavar": "NAME", "help": "studies, backbones, targets, methods or figures"},
+    "--only": {
+        "action": "extend",
+        "nargs": "+",
+        "default": [],
+        "metavar": "NAME",
+        "help": "studies, backbones, targets, methods or figures",
+    },
     "--jobs": {"type": _at_least(1), "metavar": "N", "help": "runs at a time"},
     "--dry-run": {"action": "store_true", "help": "list the runs with estimated time, memory and disk"},
-    "--slurm": {"nargs": "*", "metavar": "KEY=VALUE", "help": "submit to Slurm, with submitit's options such as gpus_per_node=1"},
+    "--slurm": {
+        "nargs": "*",
+        "metavar": "KEY=VALUE",
+        "help": "submit to Slurm, with submitit's options such as gpus_per_node=1",
+    },
     "--verdicts": {"type": _at_least(0), "metavar": "N", "help": "the state after the Nth verdict"},
-}  # fmt: skip
+}
 _SWEEP = ("--data-dir", "--only", "--jobs", "--dry-run", "--slurm")
 _READ = ("--column", "--encoding", "--data-dir")
 
@@ -195,9 +219,18 @@ def _parser() -> argparse.ArgumentParser:
     add("--out", metavar="DIR", help="default: results/PROFILE")
     add = command(_sweep, "run your own grid of experiments from a YAML file", "grid", *_SWEEP)
     add("--out", metavar="DIR", help="default: results/ and the grid's name")
-    add = command(_adapt, "adapt sources to labelled questions with a simulated user", "--set", "--column", "--data-dir")
+    add = command(
+        _adapt, "adapt sources to labelled questions with a simulated user", "--set", "--column", "--data-dir"
+    )
     add("--method", required=True, help="such as challenger, co-ucb, ucb, or file.py:NAME")
-    add("--source", dest="sources", action="append", required=True, metavar="MODEL", help="a hub name or folder; repeat it")
+    add(
+        "--source",
+        dest="sources",
+        action="append",
+        required=True,
+        metavar="MODEL",
+        help="a hub name or folder; repeat it",
+    )
     for name, purpose in (("--stream", "the questions to adapt on"), ("--dev", "the questions to score on")):
         add(name, required=True, metavar="FILE", help=purpose)
     add("--out", required=True, metavar="DIR", help="the run folder")
@@ -211,7 +244,9 @@ def _parser() -> argparse.ArgumentParser:
     command(_check, "show what was read, repaired and skipped", "file", "--column", "--encoding")
     export = command(_export, "write a session's model as a Hugging Face folder", "run", "out", "--verdicts", *_READ)
     export("--dev", metavar="FILE", help="labelled questions, to say whether adaptation beat the best source")
-    rewind = command(_rewind, "copy a session up to an earlier verdict into a new folder", "run", "out", "--verdicts", "--set")
+    rewind = command(
+        _rewind, "copy a session up to an earlier verdict into a new folder", "run", "out", "--verdicts", "--set"
+    )
     for add in (export, rewind):
         add("--source", dest="sources", action="append", metavar="MODEL", help="the sources, if they have moved")
         add("--method", metavar="FILE.py:NAME", help="the method, if it is your own")

@@ -25,8 +25,8 @@ def highlighted(passage: str, spans: Sequence[Sequence[int]]) -> str:
         line = "text-decoration:underline;" if 1 in inside else ""
         tag = f"<sup><b>{letters}</b></sup>" if letters else ""
         parts.append(f'{tag}<mark style="background:{background};color:#000;{line}">{html.escape(text)}</mark>')
-    body = "".join(parts)
-    return f'<div class="tex2jax_ignore mathjax_ignore" dir="auto" style="white-space:pre-wrap;line-height:1.6">{body}</div>'
+    style = "white-space:pre-wrap;line-height:1.6"
+    return f'<div class="tex2jax_ignore mathjax_ignore" dir="auto" style="{style}">{"".join(parts)}</div>'
 
 
 def _folded(text: str, after_answer: bool, before_answer: bool) -> str:

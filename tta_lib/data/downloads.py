@@ -16,8 +16,8 @@ from tta_lib.storage import PathLike, cache_dir, written_aside
 
 def known_files() -> dict[str, dict[str, str]]:
     """Checksum and address by file name. `TTA_DOWNLOADS` names a table of the same form that overrides rows."""
-    files = {}
-    for table in filter(None, (Path(__file__).with_name("downloads.tsv"), os.environ.get("TTA_DOWNLOADS"))):
+    files: dict[str, dict[str, str]] = {}
+    for table in filter(None, [str(Path(__file__).with_name("downloads.tsv")), os.environ.get("TTA_DOWNLOADS")]):
         with open(table, encoding="utf-8", newline="") as lines:
             files |= {row["file"]: row for row in csv.DictReader(lines, delimiter="\t")}
     return files

@@ -42,7 +42,7 @@ def check_examples(
     account = Account(os.fspath(source) if isinstance(source, str | os.PathLike) else type(source).__name__)
     names = Columns(columns)
     try:
-        found = []
+        found: list[tuple[str, Example]] = []
         for place, record in open_records(source, names, account, encoding):
             for where, row in _questions(place, record, account):
                 try:
@@ -58,10 +58,9 @@ def check_examples(
     except InputError as error:
         raise InputError(f"{account.source}: {str(error).rstrip('.')}.") from error
     examples = _with_unique_ids(found, account)
-    if not any(example.answers for example in examples):
-        # Empty answer lists throughout mark an unlabelled file, not unanswerable questions.
-        examples = [replace(example, unanswerable=example.unanswerable is True) for example in examples]
-    examples = [replace(e, unanswerable=True) if e.unanswerable is _IMPLIED else e for e in examples]
+    # Empty answer lists throughout mark an unlabelled file, not unanswerable questions.
+    has_answers = any(example.answers for example in examples)
+    examples = [replace(e, unanswerable=has_answers) if e.unanswerable is _IMPLIED else e for e in examples]
     account.read, account.labelled = len(examples), sum(example.labelled for example in examples)
     return examples, account
 
@@ -145,7 +144,7 @@ def _example(row: Mapping[str, Any], where: str, names: Columns, account: Accoun
 
     cells = {field: row[column] for field, column in (names.require(row) if first else names.match(row)).items()}
     for field in ("question", "context", "id"):
-        if isinstance(cells.get(field), list | dict) or getattr(cells.get(field), "ndim", 0):
+        if isinstance(cells.get(field), list | dict) or getattr(cells.get(field), "shape", None):
             raise InputError(f"the {field} is a {type(cells[field]).__name__}, not text")
     question, context = as_text(cells.get("question")).strip(), as_text(cells.get("context"))
     if not question or not context.strip():

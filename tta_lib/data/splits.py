@@ -52,11 +52,15 @@ def crop(example: Example, words: int) -> Example:
     first = last = 0
     if example.spans:
         starts = [start for start, _ in places]
-        first, last = (max(0, bisect_right(starts, at) - 1) for at in (example.spans[0].start, example.spans[0].end - 1))
+        first, last = (
+            max(0, bisect_right(starts, at) - 1) for at in (example.spans[0].start, example.spans[0].end - 1)
+        )
         lowest, highest = max(0, min(first, last - words + 1)), min(first, highest)
     left = int(rng(0, example.id, "crop").integers(min(lowest, highest), highest + 1))
     start, end = places[left][0], places[max(left + words - 1, last)][1]
-    spans = tuple(Span(s.start - start, s.end - start, s.text) for s in example.spans if start <= s.start <= s.end <= end)
+    spans = tuple(
+        Span(s.start - start, s.end - start, s.text) for s in example.spans if start <= s.start <= s.end <= end
+    )
     return replace(example, context=example.context[start:end], spans=spans)
 
 

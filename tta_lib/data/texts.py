@@ -50,7 +50,9 @@ def files_of(spec: str) -> tuple[str, ...]:
     return files
 
 
-def load_texts(spec: str, task: str, data_dir: PathLike | None = None, columns: Mapping[str, str] | None = None) -> list[Text]:
+def load_texts(
+    spec: str, task: str, data_dir: PathLike | None = None, columns: Mapping[str, str] | None = None
+) -> list[Text]:
     """A part of a named set, such as `sst2:train`, a file, or a hub data set."""
     if not (files := files_of(spec)):
         return _read(spec, task, columns)
@@ -62,7 +64,9 @@ def _read_named(path: Path, task: str) -> list[Text]:
     if path.suffix != ".txt":
         return _read(path, task, None, quiet=True)
     label = LABELS[task].index(path.stem.rpartition("-")[2])  # a review a line; the file's name is its label
-    return [Text(line.strip(), "", label) for line in path.read_bytes().decode(errors="replace").split("\n") if line.strip()]
+    return [
+        Text(line.strip(), "", label) for line in path.read_bytes().decode(errors="replace").split("\n") if line.strip()
+    ]
 
 
 def _read(source: Any, task: str, columns: Mapping[str, str] | None, quiet: bool = False) -> list[Text]:

@@ -26,7 +26,7 @@ class Adaptation(RunSettings, SessionSettings):
     stream: str
     """The questions that the simulated user judges, with their answers: a named set or a file."""
     dev: str
-    """Labelled questions for the F1 curve. No method sees them, but the oracle-selected start from their best source."""
+    """Labelled questions for the F1 curve. No method sees them; oracle methods start from their best source."""
     stream_length: int = Field(default=0, ge=0)
     """Instances in the shuffled stream; 0 for all."""
     dev_size: int = Field(default=0, ge=0)

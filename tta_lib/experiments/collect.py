@@ -14,9 +14,22 @@ from tta_lib.storage import read_json, write_json
 Rows = Iterator[tuple[str, dict[str, Any]]]
 _SETTINGS = ("seed", "protocol", "noise_rate", "user", "learning_rate", "stream_length", "passage_words")
 _OUTCOMES = (
-    "stream_length", "dev_size", "f1", "exact_match", "best_source_f1", "oracle_selected", "verdicts", "decided",
-    "credits", "regret", "device", "precision", "seconds", "cpu_seconds", "peak_mib",
-)  # fmt: skip
+    "stream_length",
+    "dev_size",
+    "f1",
+    "exact_match",
+    "best_source_f1",
+    "oracle_selected",
+    "verdicts",
+    "decided",
+    "credits",
+    "regret",
+    "device",
+    "precision",
+    "seconds",
+    "cpu_seconds",
+    "peak_mib",
+)
 
 
 def collect(plan: Plan) -> bool:
@@ -85,18 +98,30 @@ def _adaptation_rows(run: Run, summary: dict[str, Any]) -> Rows:
             for source, mean in point["means"].items():
                 yield "arms", {"verdicts": point["verdicts"], "source": names[int(source)], "mean": mean}
     for choice in summary.get("choices", ()):
-        yield "choices", {"sources": " + ".join(names[source] for source in choice["sources"]), "count": choice["count"]}
+        yield (
+            "choices",
+            {"sources": " + ".join(names[source] for source in choice["sources"]), "count": choice["count"]},
+        )
 
 
 def _robustness_rows(run: Run, summary: dict[str, Any]) -> Rows:
     settings = run.settings.model_dump()
     for scores in summary.get("scores", ()):
         for intervention, variant in run.labels["variants"].items():
-            yield "robustness", {
-                "task": settings["task"], "intervention": intervention, "variant": variant,
-                "train_set": run.labels["target"], "train_size": summary["examples"], "seed": settings["seed"], **scores,
-                "backbone": run.labels["model"], "learning_rate": summary["learning_rate"],
-            }  # fmt: skip
+            yield (
+                "robustness",
+                {
+                    "task": settings["task"],
+                    "intervention": intervention,
+                    "variant": variant,
+                    "train_set": run.labels["target"],
+                    "train_size": summary["examples"],
+                    "seed": settings["seed"],
+                    **scores,
+                    "backbone": run.labels["model"],
+                    "learning_rate": summary["learning_rate"],
+                },
+            )
 
 
 _ROWS = {"SourceTraining": _source_rows, "Adaptation": _adaptation_rows, "RobustnessRun": _robustness_rows}

@@ -28,9 +28,7 @@ def run_one(settings: RunSettings) -> dict[str, Any]:
     return read_json(settings.folder / "summary.json")
 
 
-def run_plan(
-    plan: Plan, only: Sequence[str], jobs: int | None, dry: bool, slurm: Mapping[str, Any] | None
-) -> None:
+def run_plan(plan: Plan, only: Sequence[str], jobs: int | None, dry: bool, slurm: Mapping[str, Any] | None) -> None:
     """Execute the selected runs, then draw and print what there is. Failures are raised at the very end."""
     runs = plan.select(only)
     if dry:

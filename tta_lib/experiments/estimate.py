@@ -48,7 +48,10 @@ def _shape(model: str) -> tuple[int, int, int]:
     path = Path(model) / "config.json"
     if path.is_file():
         config = json.loads(path.read_bytes())
-        layers, width = config.get("num_hidden_layers", config.get("n_layers")), config.get("hidden_size", config.get("dim"))
+        layers, width = (
+            config.get("num_hidden_layers", config.get("n_layers")),
+            config.get("hidden_size", config.get("dim")),
+        )
         if layers and width:
             return layers, width, config.get("vocab_size", 0)
     return next((shape for part, shape in _SHAPES.items() if part in model), _SHAPES["xlm-roberta"])
@@ -56,7 +59,9 @@ def _shape(model: str) -> tuple[int, int, int]:
 
 def estimate(run: Run) -> Estimate:
     values = run.settings.model_dump()
-    model = values.get("backbone") or (run.needs[0].settings.model_dump()["backbone"] if run.needs else values["sources"][0])
+    model = values.get("backbone") or (
+        run.needs[0].settings.model_dump()["backbone"] if run.needs else values["sources"][0]
+    )
     layers, width, vocabulary = _shape(model)
     encoder, embeddings = 12 * layers * width**2, vocabulary * width
     tokens = 1.3 * values["passage_words"] + 18 if values["passage_words"] else _UNCUT_TOKENS
@@ -83,15 +88,24 @@ def dry_run(runs: Sequence[Run], jobs: int) -> str:
             lines.append(f"{'finished':>31}  {run.name}")
         else:
             todo.append(cost := estimate(run))
-            lines.append(f"{_duration(cost.seconds):>9} {cost.memory_mib:6.0f} MiB {cost.disk_mib:6.0f} MiB  {run.name}")
+            lines.append(
+                f"{_duration(cost.seconds):>9} {cost.memory_mib:6.0f} MiB {cost.disk_mib:6.0f} MiB  {run.name}"
+            )
     memory = sum(sorted(cost.memory_mib for cost in todo)[-jobs:])
+    seconds, disk = sum(cost.seconds for cost in todo) / jobs, sum(cost.disk_mib for cost in todo)
     lines.append(
-        f"{len(todo)} of {len(runs)} runs to do, {jobs} at a time: about {_duration(sum(c.seconds for c in todo) / jobs)}, "
-        f"{memory / 1024:.1f} GiB of memory and {sum(c.disk_mib for c in todo) / 1024:.1f} GiB of disk. These are rough "
-        f"estimates; a set of unstated size counts as {_UNKNOWN_EXAMPLES:,} examples."
+        f"{len(todo)} of {len(runs)} runs to do, {jobs} at a time: about {_duration(seconds)}, "
+        f"{memory / 1024:.1f} GiB of memory and {disk / 1024:.1f} GiB of disk. These are rough estimates; "
+        f"a set of unstated size counts as {_UNKNOWN_EXAMPLES:,} examples."
     )
     return "\n".join(lines)
 
 
 def _duration(seconds: float) -> str:
-    return f"{seconds:.0f} s" if seconds < 90 else f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+    return (
+        f"{seconds:.0f} s"
+        if seconds < 90
+        else f"{seconds / 60:.0f} min"
+        if seconds < 5400
+        else f"{seconds / 3600:.1f} h"
+    )

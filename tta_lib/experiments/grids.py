@@ -54,10 +54,15 @@ def _add_adaptation(plan: Plan, values: dict[str, Any], varied: dict[str, Any]) 
     if len(set(names)) < len(names):
         names = [f"{number}: {name}" for number, name in enumerate(names, 1)]
     plan.add(
-        Adaptation, values, study="sweep", backbone="own sources", target=short_name(settings.stream).removesuffix(":train"),
-        method=GOLD if settings.method == GOLD else settings.resolved_method().name, sources=names,
+        Adaptation,
+        values,
+        study="sweep",
+        backbone="own sources",
+        target=short_name(settings.stream).removesuffix(":train"),
+        method=GOLD if settings.method == GOLD else settings.resolved_method().name,
+        sources=names,
         variant=_variant(varied, _LISTED[:3]),
-    )  # fmt: skip
+    )
 
 
 def _add_robustness(plan: Plan, values: dict[str, Any], varied: dict[str, Any]) -> None:
@@ -65,6 +70,11 @@ def _add_robustness(plan: Plan, values: dict[str, Any], varied: dict[str, Any]) 
     model = short_name(settings.backbone)
     variant = _variant(varied, ("seed", "train_size", "train")) or model
     plan.add(
-        RobustnessRun, values, study="robustness", backbone=model, model=model,
-        target=short_name(settings.train).removesuffix(":train"), variants={"own": variant.removeprefix("backbone=")},
-    )  # fmt: skip
+        RobustnessRun,
+        values,
+        study="robustness",
+        backbone=model,
+        model=model,
+        target=short_name(settings.train).removesuffix(":train"),
+        variants={"own": variant.removeprefix("backbone=")},
+    )

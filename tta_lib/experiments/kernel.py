@@ -45,7 +45,9 @@ class Kernel:
         self._killed = False
         self._scratch = tempfile.TemporaryDirectory(prefix="tta-")
 
-    def execute(self, notebook: str, copy: Path, parameters: Mapping[str, Any], progress: IO[str] | None = None) -> None:
+    def execute(
+        self, notebook: str, copy: Path, parameters: Mapping[str, Any], progress: IO[str] | None = None
+    ) -> None:
         """Save the executed notebook as `copy`. What it writes to standard error goes to `progress`."""
         try:
             copy.parent.mkdir(parents=True, exist_ok=True)

@@ -38,9 +38,7 @@ class Plan:
     facts: dict[str, Any] = field(default_factory=dict)
     """What reports need to know that is in no run."""
 
-    def add(
-        self, kind: type[RunSettings], values: dict[str, Any], needs: Iterable[Run] = (), **labels: Any
-    ) -> Run:
+    def add(self, kind: type[RunSettings], values: dict[str, Any], needs: Iterable[Run] = (), **labels: Any) -> Run:
         """Add a run unless it is there. Its name is its main labels and a hash of its scientific settings."""
         settings = kind.parse(values)
         stem = "-".join(str(labels[key]) for key in SELECTORS if labels.get(key))

@@ -63,7 +63,11 @@ class RobustnessRun(FineTuning):
     def _score(self, learner: Any, items: list[Any]) -> float:
         if self.task == "qa":
             return score(items, {e.id: span.text for e, span in zip(items, learner.answer(items), strict=True)})["f1"]
-        return 100 * sum(label == text.label for label, text in zip(learner.predict(items), items, strict=True)) / len(items)
+        return (
+            100
+            * sum(label == text.label for label, text in zip(learner.predict(items), items, strict=True))
+            / len(items)
+        )
 
     def _parts(self) -> tuple[list[Any], list[Any]]:
         pool = self.load(self.train)
@@ -71,7 +75,9 @@ class RobustnessRun(FineTuning):
         parts = splits.split_groups(pool, keys, {"tune": min(0.15, self.tune_size / len(pool)), "train": 1})
         if self.train_size > len(parts["train"]) or not parts["train"]:
             raise InputError(f"{self.train} has {len(parts['train']):,} examples to train on, not {self.train_size:,}.")
-        return self._sample(parts["train"], self.train_size, self.seed, "train"), self._sample(parts["tune"], self.tune_size, 0, "tune")
+        return self._sample(parts["train"], self.train_size, self.seed, "train"), self._sample(
+            parts["tune"], self.tune_size, 0, "tune"
+        )
 
     def _tuned(self, train: list[Any], tune: list[Any]) -> tuple[Any, dict[str, float]]:
         from tta_lib.models.training import gold_lessons
@@ -97,4 +103,9 @@ class RobustnessRun(FineTuning):
                  "score": self._score(learner, items), "eval_size": len(items)}
                 for spec, items in sets.items()
             ]  # fmt: skip
-        return {"examples": len(train), "learning_rate": learner.settings.learning_rate, "tuning": tuning, "scores": scores}
+        return {
+            "examples": len(train),
+            "learning_rate": learner.settings.learning_rate,
+            "tuning": tuning,
+            "scores": scores,
+        }

@@ -32,7 +32,9 @@ class Model:
     """The settings that it runs in, if not all."""
 
 
-def _setting(name: str, task: str, sizes: tuple[int, ...], train: str, dev: str, *shifted: str, **values: Any) -> Setting:
+def _setting(
+    name: str, task: str, sizes: tuple[int, ...], train: str, dev: str, *shifted: str, **values: Any
+) -> Setting:
     return Setting(name, sizes, {"task": task, "train": train, "dev": dev, "shifted": shifted, **values})
 
 
@@ -47,12 +49,36 @@ _HUB_SST2, _HUB_IMDB = "stanfordnlp/sst2:validation", "stanfordnlp/imdb:test"
 _BASE = "google/bert_uncased_L-12_H-768_A-12"
 PAPER = (
     (
-        _setting("squad", "qa", (*_FULL, 32768, 80000), "mrqa-squad:train", "mrqa-squad:dev", "mrqa-nq:dev", "mrqa-triviaqa:dev", "bioasq", *_SHIFTS),
-        _setting("nq", "qa", (*_FULL, 32768, 80000), "mrqa-nq:train", "mrqa-nq:dev", "mrqa-squad:dev", "mrqa-triviaqa:dev", "bioasq", *_SHIFTS),
+        _setting(
+            "squad",
+            "qa",
+            (*_FULL, 32768, 80000),
+            "mrqa-squad:train",
+            "mrqa-squad:dev",
+            "mrqa-nq:dev",
+            "mrqa-triviaqa:dev",
+            "bioasq",
+            *_SHIFTS,
+        ),
+        _setting(
+            "nq",
+            "qa",
+            (*_FULL, 32768, 80000),
+            "mrqa-nq:train",
+            "mrqa-nq:dev",
+            "mrqa-squad:dev",
+            "mrqa-triviaqa:dev",
+            "bioasq",
+            *_SHIFTS,
+        ),
         _setting("mnli", "nli", (*_FULL, 32768, 131072), "nyu-mll/multi_nli:train", _HUB_MNLI, _HUB_SNLI),
         _setting("snli", "nli", (*_FULL, 32768, 131072), "stanfordnlp/snli:train", _HUB_SNLI, _HUB_MNLI),
-        _setting("sst2", "sentiment", (*_FULL, 32768), "stanfordnlp/sst2:train", _HUB_SST2, _HUB_IMDB, "amazon-dvd:dev"),
-        _setting("imdb", "sentiment", (*_FULL, 20000), "stanfordnlp/imdb:train", _HUB_IMDB, _HUB_SST2, "amazon-dvd:dev"),
+        _setting(
+            "sst2", "sentiment", (*_FULL, 32768), "stanfordnlp/sst2:train", _HUB_SST2, _HUB_IMDB, "amazon-dvd:dev"
+        ),
+        _setting(
+            "imdb", "sentiment", (*_FULL, 20000), "stanfordnlp/imdb:train", _HUB_IMDB, _HUB_SST2, "amazon-dvd:dev"
+        ),
     ),
     (
         _paper_model("bert-tiny", TINY, size="Tiny"),
@@ -62,20 +88,48 @@ PAPER = (
         _paper_model("bert-large", "google-bert/bert-large-uncased", size="Large"),
         _paper_model("bert-base", _BASE, "prompt", prompting="prompt"),
         _paper_model("bert-base", _BASE, "zero-shot", prompting="zero-shot"),
-        *(_paper_model(f"roberta-{n}", f"nyu-mll/roberta-base-{n}-1", pretraining=f"{n} tokens") for n in ("10M", "100M", "1B")),
+        *(
+            _paper_model(f"roberta-{n}", f"nyu-mll/roberta-base-{n}-1", pretraining=f"{n} tokens")
+            for n in ("10M", "100M", "1B")
+        ),
     ),
-)  # fmt: skip
+)
 
-_QUICK = {"epochs": 2, "batch_size": 16, "warmup": 0.1, "fewest_steps": 24, "dropout": False, "trainable": "encoder",
-          "precision": "fastest", "engine": "batched", "tune_size": 128}  # fmt: skip
+_QUICK = {
+    "epochs": 2,
+    "batch_size": 16,
+    "warmup": 0.1,
+    "fewest_steps": 24,
+    "dropout": False,
+    "trainable": "encoder",
+    "precision": "fastest",
+    "engine": "batched",
+    "tune_size": 128,
+}
 _TINY = {"backbone": TINY, "learning_rates": (2e-4, 8e-4)}
 _TEXT = {"window_tokens": 96, "question_tokens": 1, "window_step": 1, "dev_size": 300, **_QUICK}
 _FEW = ("sst2", "snli")
 SMALL = (
     (
-        _setting("squad", "qa", (64, 128, 256, 512), "squad:train", "squad:dev", "nq:dev", "bioasq", "amazon:dev", "reddit:dev", "new-wiki:dev", passage_words=48, dev_size=200, **_QUICK),
+        _setting(
+            "squad",
+            "qa",
+            (64, 128, 256, 512),
+            "squad:train",
+            "squad:dev",
+            "nq:dev",
+            "bioasq",
+            "amazon:dev",
+            "reddit:dev",
+            "new-wiki:dev",
+            passage_words=48,
+            dev_size=200,
+            **_QUICK,
+        ),
         _setting("snli", "nli", (32, 128, 512, 1024), "snli:train", "snli:dev", "mnli:dev", **_TEXT),
-        _setting("sst2", "sentiment", (16, 64, 256, 1024), "sst2:train", "sst2:dev", "imdb:dev", "amazon-dvd:dev", **_TEXT),
+        _setting(
+            "sst2", "sentiment", (16, 64, 256, 1024), "sst2:train", "sst2:dev", "imdb:dev", "amazon-dvd:dev", **_TEXT
+        ),
     ),
     (
         Model("tiny", {"size": "BERT-tiny", "prompting": "standard"}, _TINY),
@@ -83,7 +137,7 @@ SMALL = (
         Model("tiny", {"prompting": "prompt"}, {**_TINY, "adapter": "prompt"}),
         Model("tiny", {"prompting": "zero-shot"}, {**_TINY, "adapter": "zero-shot"}),
     ),
-)  # fmt: skip
+)
 CAVEATS = {"small": "Texts are cut to 86 tokens, and QA passages to 48 words around the answer."}
 GRIDS = {"paper": PAPER, "small": SMALL}
 
@@ -100,6 +154,8 @@ def declare(plan: Plan, seeds: tuple[int, ...], data_dir: str) -> None:
         if variants and (not model.only or setting.name in model.only):
             plan.facts["robustness"] = CAVEATS.get(plan.name, "")
             labels = {"backbone": model.label, "target": setting.name, "method": adapter, "model": values["backbone"]}
-            for size in (0,) if adapter == "zero-shot" else setting.sizes:  # zero-shot draws nothing, so one seed will do
+            for size in (
+                (0,) if adapter == "zero-shot" else setting.sizes
+            ):  # zero-shot draws nothing, so one seed will do
                 drawn = {"train_size": size, "seed": seed if size else seeds[0]}
                 plan.add(RobustnessRun, values | drawn, study="robustness", variants=variants, **labels)

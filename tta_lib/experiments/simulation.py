@@ -50,7 +50,9 @@ class Simulation:
         if not kept:
             raise InputError(f"No answer in {spec} is inside its passage, so the simulated user cannot judge.")
         if len(kept) < len(examples):
-            log.warning("%s: left out %d questions whose answer is not in the passage.", spec, len(examples) - len(kept))
+            log.warning(
+                "%s: left out %d questions whose answer is not in the passage.", spec, len(examples) - len(kept)
+            )
         return kept
 
     def _stream(self, domains: list[list[Example]]) -> list[Example]:
@@ -127,7 +129,9 @@ class Simulation:
         reader = Reader.load(settings.sources[self.best_source], **settings.part(ModelSettings))
         lessons = [Lesson(example, example.gold_spans[:1]) for example in self.stream if example.gold_spans]
         with settings.claimed(), progress_bar("learning from gold labels", "step") as progress:
-            fine_tune(reader, lessons, epochs=1, batch_size=settings.batch_size, folder=settings.folder, progress=progress)
+            fine_tune(
+                reader, lessons, epochs=1, batch_size=settings.batch_size, folder=settings.folder, progress=progress
+            )
         answers = reader.answer(self.dev)
         return answers, [{"verdicts": len(self.stream), "source": self.best_source, **self._scores(answers)}], reader
 

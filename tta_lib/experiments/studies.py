@@ -45,7 +45,14 @@ class _Grid:
         return [domain for domain in self.profile.domains if domain != {"new-wiki": "squad"}.get(target, target)]
 
     def adapt(
-        self, study: str, target: str, method: str, seed: int, domains: Sequence[str] = (), share: float = 1, **changes: Any
+        self,
+        study: str,
+        target: str,
+        method: str,
+        seed: int,
+        domains: Sequence[str] = (),
+        share: float = 1,
+        **changes: Any,
     ) -> None:
         domains = domains or self.others(target)
         sources = [self.source(domain, share) for domain in domains]
@@ -62,9 +69,16 @@ class _Grid:
         if method == "challenger" and study == "main":
             values["evaluations"] = max(4, values.get("evaluations", 4))  # a point at a quarter of the feedback
         self.plan.add(
-            Adaptation, values | changes | self.shared, sources, study=study, backbone=self.backbone.label, target=target,
-            method=method, sources=list(domains), source_size=sources[0].settings.model_dump()["train_size"],
-        )  # fmt: skip
+            Adaptation,
+            values | changes | self.shared,
+            sources,
+            study=study,
+            backbone=self.backbone.label,
+            target=target,
+            method=method,
+            sources=list(domains),
+            source_size=sources[0].settings.model_dump()["train_size"],
+        )
 
     def cells(self, study: str) -> Iterator[tuple[int, str]]:
         return product(self.profile.seeds, self.backbone.studies.get(study, ()))
@@ -103,7 +117,9 @@ class _Grid:
             changes = {"stream": f"{first}:train", "then": f"{target}:train", "drift": drift, "stream_length": length}
             if drift == "switch" or method != "challenger":
                 self.adapt("drift", target, method, seed, domains, evaluations=1, **changes)
-        for (seed, target), share, method in product(self.cells("source-size"), SOURCE_SHARES, ("co-ucb", "challenger")):
+        for (seed, target), share, method in product(
+            self.cells("source-size"), SOURCE_SHARES, ("co-ucb", "challenger")
+        ):
             self.adapt("source-size", target, method, seed, share=share, evaluations=1)
 
     def _declare_tuning(self) -> None:

@@ -85,7 +85,10 @@ def sweep(runs: Sequence[Run], jobs: int = 1) -> Failures:
 
 
 def _work(
-    kernel: Kernel, todo: "queue.Queue[Run | None]", done: "queue.Queue[tuple[Run, str | None]]", progress: IO[str] | None
+    kernel: Kernel,
+    todo: "queue.Queue[Run | None]",
+    done: "queue.Queue[tuple[Run, str | None]]",
+    progress: IO[str] | None,
 ) -> None:
     with kernel:
         while run := todo.get():

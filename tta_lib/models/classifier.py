@@ -30,7 +30,9 @@ class Classifier(Learner):
     @classmethod
     def load(cls, name: str, task: str, settings: ModelSettings) -> Self:
         options = {"num_labels": len(LABELS[task]), "ignore_mismatched_sizes": True}
-        return cls(load_model(name, "AutoModelForSequenceClassification", settings.seed, **options)[0], name, task, settings)
+        return cls(
+            load_model(name, "AutoModelForSequenceClassification", settings.seed, **options)[0], name, task, settings
+        )
 
     def predict(self, texts: Sequence[Text]) -> list[int]:
         self.move(self.device)
@@ -66,7 +68,9 @@ class PromptClassifier(Classifier):
     def load(cls, name: str, task: str, settings: ModelSettings) -> Self:
         model, missing = load_model(name, "AutoModelForMaskedLM", settings.seed)
         if missing or not (hasattr(model, "cls") or hasattr(model, "lm_head")):
-            raise InputError(f"Prompting needs a BERT or RoBERTa checkpoint with its trained masked-word head; {name} is not one.")
+            raise InputError(
+                f"Prompting needs a BERT or RoBERTa checkpoint with its trained masked-word head; {name} is not one."
+            )
         return cls(model, name, task, settings)
 
     def _row(self, item: Text) -> Row:

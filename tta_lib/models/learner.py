@@ -54,7 +54,9 @@ class Learner:
             with torch.enable_grad():
                 tasks = [self._task(item) for item in items]
                 loss = self.engine.backward(tasks, 1 / (divisor or len(items)), self.dropout_seed)
-            norm = torch.nn.utils.clip_grad_norm_(parameters, self.settings.clip_norm, foreach=self.device.type != "mps")
+            norm = torch.nn.utils.clip_grad_norm_(
+                parameters, self.settings.clip_norm, foreach=self.device.type != "mps"
+            )
             if not torch.isfinite(loss + norm):
                 raise RunError(
                     f"The loss or gradient of {self.name} is not finite at its update {self.steps + 1}, which was not "

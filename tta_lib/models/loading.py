@@ -42,7 +42,12 @@ def load_model(name: str, auto_class: str, seed: int, **options: Any) -> tuple[A
         with quiet(), seeded(seed, torch.device("cpu")):
             # Float32 whatever was stored: AdamW turns half-precision weights non-finite in one step.
             model, report = getattr(transformers, auto_class).from_pretrained(
-                name, dtype=torch.float32, trust_remote_code=False, weights_only=True, output_loading_info=True, **options
+                name,
+                dtype=torch.float32,
+                trust_remote_code=False,
+                weights_only=True,
+                output_loading_info=True,
+                **options,
             )
     except Exception as error:  # the hub client, safetensors and torch each raise their own kinds
         reason = str(error).strip().partition("\n")[0]

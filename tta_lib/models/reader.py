@@ -67,7 +67,9 @@ class Reader(Learner):
                 f"{name} has no trained QA head (it lacks {', '.join(missing[:2])}), so its answers would be random. "
                 "Use an extractive-QA checkpoint, or fine-tune this one first with `tta train`."
             )
-        return cls(model, load_tokenizer(name, model.config), os.path.abspath(name) if os.path.isdir(name) else name, parsed)
+        return cls(
+            model, load_tokenizer(name, model.config), os.path.abspath(name) if os.path.isdir(name) else name, parsed
+        )
 
     def copy(self, **settings: Any) -> Self:
         """An independent reader with these weights and a fresh optimiser."""
@@ -99,7 +101,9 @@ class Reader(Learner):
         for example, group in zip(examples, windows, strict=True):
             logits = [next(outputs) for _ in group]
             if not all(np.isfinite(scores).all() for scores in logits):
-                raise RunError(f"{self.name} gives non-finite scores: its weights are damaged or learning_rate is too high.")
+                raise RunError(
+                    f"{self.name} gives non-finite scores: its weights are damaged or learning_rate is too high."
+                )
             alone = example.window is not None
             if alone and count == 1 and self.settings.decode == "independent":
                 ranked.append([independent_span(example, group[0], logits[0])])
@@ -116,7 +120,9 @@ class Reader(Learner):
         windows = self.cutter(item.example)
         places = [self.cutter.place(item.example, windows, span) for span in item.spans]
         needed = sorted({index for index, _, _ in places})
-        begins = dict(zip(needed, np.cumsum([0] + [len(windows[index].ids) for index in needed]).tolist(), strict=False))
+        begins = dict(
+            zip(needed, np.cumsum([0] + [len(windows[index].ids) for index in needed]).tolist(), strict=False)
+        )
         positions = torch.tensor([(begins[index] + first, begins[index] + last) for index, first, last in places])
         positions = positions.to(self.device, non_blocking=self.device.type == "cuda")
 

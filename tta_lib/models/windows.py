@@ -163,6 +163,8 @@ class Cutter:
                 shift = window.offset - window.first
                 label = Span(gold.start, gold.end, gold.text, tokens=(first + shift, last + shift))
             items.append(
-                Example(f"{example.id}/{index}", example.question, example.context, example.answers, (label,), window=index)
+                Example(
+                    f"{example.id}/{index}", example.question, example.context, example.answers, (label,), window=index
+                )
             )
         return items

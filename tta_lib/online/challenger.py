@@ -106,7 +106,9 @@ def overlap_with_winner(verdict: Verdict) -> list[float]:
 def posterior_lesson(verdict: Verdict, pairwise: float = PAIRWISE) -> Lesson:
     """Move probability to the spans with the best expected F1, and from the loser to the winner."""
     shortlist = _parts(verdict)[0]
-    posterior = np.array([span.score + 1e-6 for span in shortlist]) ** (1 / TEMPERATURE) * _likelihood(verdict, shortlist)
+    posterior = np.array([span.score + 1e-6 for span in shortlist]) ** (1 / TEMPERATURE) * _likelihood(
+        verdict, shortlist
+    )
     posterior /= posterior.sum()
     targets = torch.tensor(np.stack([posterior, overlaps(shortlist, shortlist) @ posterior]), dtype=torch.float32)
 

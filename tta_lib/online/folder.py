@@ -24,7 +24,9 @@ def lock(folder: Path) -> BaseFileLock:
         held = FileLock(folder / ".lock", timeout=0, thread_local=False)
         held.acquire()
     except Timeout:
-        raise RunError(f"{folder} is already open for writing, by this process or another. Close it there first.") from None
+        raise RunError(
+            f"{folder} is already open for writing, by this process or another. Close it there first."
+        ) from None
     except OSError as error:
         raise RunError(f"Could not write to {folder}: {error.strerror or error}.") from error
     return held
@@ -50,14 +52,20 @@ def require_same(folder: Path, stored: Mapping[str, Any], wanted: Mapping[str, A
         if stored.get(name) != wanted.get(name)
     ]
     if changes:
-        raise InputError(f"{folder} holds a different run: {'; '.join(changes)}. Use the same values or another folder.")
+        raise InputError(
+            f"{folder} holds a different run: {'; '.join(changes)}. Use the same values or another folder."
+        )
 
 
 def create(folder: Path, config: Mapping[str, Any], settings: ModelSettings) -> None:
     device = pick_device(settings.device)
     versions = {name: version(name) for name in ("torch", "transformers", "tokenizers", "numpy")}
     versions |= {"tta_lib": tta_lib.__version__, "python": platform.python_version()}
-    machine = {"platform": platform.platform(), "device": str(device), "dtype": str(pick_dtype(settings.precision, device))}
+    machine = {
+        "platform": platform.platform(),
+        "device": str(device),
+        "dtype": str(pick_dtype(settings.precision, device)),
+    }
     write_json(folder / "env.json", {"versions": versions, "commit": _commit(), **machine})
     write_json(folder / "config.json", config)
 
@@ -66,5 +74,7 @@ def _commit() -> str | None:
     checkout = Path(tta_lib.__file__).parents[1]
     if (checkout / ".git").exists():
         with suppress(OSError, subprocess.SubprocessError):
-            return subprocess.run(["git", "rev-parse", "HEAD"], cwd=checkout, capture_output=True, text=True).stdout.strip()
+            return subprocess.run(
+                ["git", "rev-parse", "HEAD"], cwd=checkout, capture_output=True, text=True
+            ).stdout.strip()
     return None

@@ -33,7 +33,12 @@ class Ledger:
             stored = [[span.start, span.end, round(span.score, 6), *(span.tokens or ())] for span in spans]
             # The suffix keeps a verdict meant for another session from binding here.
             suffix = digest(example.question, example.context, [(span.start, span.end) for span in spans[:2]])[:6]
-            query = {"id": f"q{number}-{suffix}", "example": example.id, "question": example.question, "passage": passage}
+            query = {
+                "id": f"q{number}-{suffix}",
+                "example": example.id,
+                "question": example.question,
+                "passage": passage,
+            }
             query |= {"window": example.window, "candidates": stored[:2], "reserve": stored[2:]}
             queries.append(query)
         return {"event": "ask", "arms": list(arms), "passages": list(new), "queries": queries}
@@ -69,7 +74,9 @@ class Ledger:
         if query_id not in self.choices:
             return {"event": "verdict", "query": query_id, "choice": choice}
         if self.choices[query_id] != choice:
-            raise InputError(f"The verdict {choice} contradicts the earlier verdict {self.choices[query_id]} on {query_id}.")
+            raise InputError(
+                f"The verdict {choice} contradicts the earlier verdict {self.choices[query_id]} on {query_id}."
+            )
         return None
 
     def add_verdict(self, event: Event) -> Verdict:

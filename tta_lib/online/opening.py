@@ -70,7 +70,12 @@ def opened(
             pool.require_unchanged(config["sources"])
         if chosen.combine == "weights":
             pool.merge()
-        new = {"method": chosen.name, "settings": settings.model_dump(), "sources": pool.described, "experiment": experiment}
+        new = {
+            "method": chosen.name,
+            "settings": settings.model_dump(),
+            "sources": pool.described,
+            "experiment": experiment,
+        }
         yield Opened(folder, settings, chosen, pool, journal, lock, None if config else new), events
     except BaseException:
         if lock:
@@ -93,7 +98,9 @@ def _resolve(
     stored = {name: value for name, value in config["settings"].items() if name not in SessionSettings.INCIDENTAL}
     settings = SessionSettings.parse({**stored, **given})
     before = {"method": config["method"], **SessionSettings.parse(stored).model_dump(exclude=set(settings.INCIDENTAL))}
-    folders.require_same(folder, before, {"method": chosen.name, **settings.model_dump(exclude=set(settings.INCIDENTAL))})
+    folders.require_same(
+        folder, before, {"method": chosen.name, **settings.model_dump(exclude=set(settings.INCIDENTAL))}
+    )
     return chosen, settings
 
 

@@ -76,8 +76,9 @@ class FeedbackPanel(widgets.HBox):
             order = sides(query, self.session.settings.seed)
             shown = [query.candidates[index] for index in order]
             answers = "".join(
-                f'<p style="line-height:1.5"><b>{"AB"[place] if len(shown) == 2 else "Answer"}:</b> <span style="background:'
-                f'{COLOURS[place]};color:#000;padding:.1em .3em">{html.escape(span.text or NO_ANSWER_TEXT)}</span></p>'
+                f'<p style="line-height:1.5"><b>{"AB"[place] if len(shown) == 2 else "Answer"}:</b> '
+                f'<span style="background:{COLOURS[place]};color:#000;padding:.1em .3em">'
+                f"{html.escape(span.text or NO_ANSWER_TEXT)}</span></p>"
                 for place, span in enumerate(shown)
             )
             question = f'<h3 dir="auto" style="line-height:1.3">{html.escape(query.example.question)}</h3>'
@@ -106,7 +107,9 @@ def _standing(session: Session, left: int) -> str:
     rows = "".join(
         f"<tr><td>Model&nbsp;{s.arm + 1}</td><td style='width:6em'><div style='background:#ddd;height:.6em'>"
         f"<div style='margin-left:{s.low:.0%};width:{max(s.high - s.low, 0.02):.0%};height:100%;background:#555'></div>"
-        f"</div></td><td style='white-space:nowrap'>&nbsp;{f'{s.mean:.2f} ({s.low:.2f}–{s.high:.2f})' if s.trials else 'untried'}</td></tr>"
+        f"</div></td><td style='white-space:nowrap'>&nbsp;"
+        + (f"{s.mean:.2f} ({s.low:.2f}–{s.high:.2f})" if s.trials else "untried")
+        + "</td></tr>"
         for s in session.standings()
     )
     return (

@@ -8,7 +8,6 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from itertools import combinations
-from numbers import Integral
 from typing import ClassVar
 
 import numpy as np
@@ -23,7 +22,7 @@ class Policy:
     FEWEST_ARMS: ClassVar[int] = 1
 
     def __init__(self, arms: int, seed: int = 0, untried_bonus: float = math.inf) -> None:
-        if not isinstance(arms, Integral) or arms < self.FEWEST_ARMS:
+        if not hasattr(arms, "__index__") or arms < self.FEWEST_ARMS:
             raise InputError(f"{type(self).__name__} needs at least {self.FEWEST_ARMS} sources, not {arms!r}.")
         self.arms, self.seed, self.untried_bonus = arms, seed, untried_bonus
         self.wins = np.zeros(arms)
@@ -40,8 +39,7 @@ class Policy:
 
     def update(self, arms: Sequence[int], wins: Sequence[float] | float, trials: int) -> None:
         """Record that each of `arms` won so many of the same `trials` instances."""
-        wins = np.atleast_1d(wins).tolist()
-        assert isinstance(wins, list)
+        wins = [float(won) for won in np.atleast_1d(wins)]
         if len(set(arms)) != len(arms) or not all(0 <= arm < self.arms for arm in arms):
             raise InputError(f"Arms must be distinct and from 0 to {self.arms - 1}, not {tuple(arms)}.")
         if len(wins) != len(arms) or not all(0 <= won <= trials for won in wins):
@@ -120,7 +118,9 @@ class CoUCB(Policy):
 
     def _record(self, arms: tuple[int, ...], wins: list[float], trials: int) -> None:
         if len(arms) != 2 or sum(wins) > trials:
-            raise InputError(f"A duel has two arms and at most one winner a trial, not {arms} winning {wins} of {trials}.")
+            raise InputError(
+                f"A duel has two arms and at most one winner a trial, not {arms} winning {wins} of {trials}."
+            )
         super()._record(arms, wins, trials)
 
 

@@ -63,8 +63,8 @@ class Summary:
             finding = "Adaptation did not beat the best source: the difference is within chance."
         overlap = f" {self.seen} of these questions were in the session, which flatters it." if self.seen else ""
         return (
-            f"{finding} After {self.verdicts} verdicts it scores {self.adapted_f1:.1f} F1 on {self.questions} questions, "
-            f"against {self.best_source_f1:.1f} for {self.best_source}: {self.gain.mean:+.1f} "
+            f"{finding} After {self.verdicts} verdicts it scores {self.adapted_f1:.1f} F1 on {self.questions} "
+            f"questions, against {self.best_source_f1:.1f} for {self.best_source}: {self.gain.mean:+.1f} "
             f"(95% paired interval {self.gain.low:+.1f} to {self.gain.high:+.1f}).{overlap}"
         )
 
@@ -75,7 +75,7 @@ def summarise(session: "Session", examples: Sequence[Example]) -> Summary:
     def f1(spans: list[Span]) -> np.ndarray:
         return np.array([100 * score_answer(e, span.text)[1] for e, span in zip(examples, spans, strict=True)])
 
-    before = {}
+    before: dict[tuple[str, int], np.ndarray] = {}
     for source, described in zip(session.pool.sources, session.pool.described, strict=True):
         reader = load_source(source, session.settings.part(ModelSettings))
         if reader.fingerprint() != described["fingerprint"]:
@@ -107,7 +107,9 @@ def _markdown(text: str) -> str:
 
 def model_card(session: "Session", summary: Summary | None) -> str:
     settings, reader = session.settings, session.pool.readers[session.best()]
-    base = "" if Path(reader.name).is_absolute() or session.method.combine else f"base_model: {json.dumps(reader.name)}\n"
+    base = (
+        "" if Path(reader.name).is_absolute() or session.method.combine else f"base_model: {json.dumps(reader.name)}\n"
+    )
     rows = "\n".join(
         f"| {_markdown(_public_name(s.name))} | {s.trials:.0f} | {s.mean:.2f} ({s.low:.2f} to {s.high:.2f}) |"
         for s in standings(session)
@@ -119,7 +121,7 @@ pipeline_tag: question-answering
 
 # {_markdown(_public_name(reader.name))}, adapted from feedback
 
-tta_lib {tta_lib.__version__} chose and adapted this extractive-QA model with the method {_markdown(session.method.name)}.
+tta_lib {tta_lib.__version__} chose and adapted this extractive-QA model with {_markdown(session.method.name)}.
 It took {reader.steps} updates at learning rate {settings.learning_rate:g}, seed {settings.seed}. The session had \
 {len(session.verdicts)} verdicts and had learned from {session.learned}. The source model's licence and limits apply.
 

@@ -221,7 +221,9 @@ class Session:
             try:
                 self._apply(event, learn=position is None or event["n"] > position["n"])
             except RunError as error:
-                raise RunError(f"{error} `tta rewind` copies the verdicts into a session with other settings.") from error
+                raise RunError(
+                    f"{error} `tta rewind` copies the verdicts into a session with other settings."
+                ) from error
 
     def _apply(self, event: Event, learn: bool) -> Any:
         kind = event["event"]

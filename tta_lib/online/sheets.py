@@ -97,7 +97,10 @@ def read_sheet(session: "Session", path: PathLike) -> int:
                 check_format(int(cells["format"]), path)
             if cells["verdict"]:
                 choice = _choice(session, cells["id"], cells["verdict"])
-                if session.ledger.verdict_event(cells["id"], choice) and choices.setdefault(cells["id"], choice) != choice:
+                if (
+                    session.ledger.verdict_event(cells["id"], choice)
+                    and choices.setdefault(cells["id"], choice) != choice
+                ):
                     raise InputError(f"it contradicts an earlier row for {cells['id']}")
             where = ""
     except InputError as error:

@@ -129,4 +129,6 @@ def headline(folder: PathLike) -> str:
     """What a sweep prints at its end."""
     results = Results.load(folder)
     name = "comparison" if OUTPUTS["comparison"].planned(results) else "robustness_effects"
-    return f"{OUTPUTS[name].make(results)}\n\nFigures: {results.folder / 'figures'}\nTables:  {results.folder / 'tables'}"
+    return (
+        f"{OUTPUTS[name].make(results)}\n\nFigures: {results.folder / 'figures'}\nTables:  {results.folder / 'tables'}"
+    )

@@ -73,7 +73,10 @@ def _focus(results: Results, backbone: str) -> dict[str, float]:
     runs = results.study("main").query("backbone == @backbone")
     transfer, choices, shares = results.detail("transfer", runs), results.detail("choices", runs), {}
     if len(transfer) and len(choices):
-        ranking = {t: g.groupby("source")["f1"].mean().sort_values(ascending=False).index for t, g in transfer.groupby("target")}
+        ranking = {
+            t: g.groupby("source")["f1"].mean().sort_values(ascending=False).index
+            for t, g in transfer.groupby("target")
+        }
         for (run, target), group in choices[choices["target"].isin(ranking)].groupby(["run", "target"]):
             chosen = group["sources"].str.split(" + ", regex=False)
             on_best = [set(names) == set(ranking[target][: len(names)]) for names in chosen]
@@ -101,7 +104,9 @@ def claims(results: Results) -> Table:
         (claim, CLAIMS[claim], label(backbone), text, *np.round(effect or (np.nan,) * 3, 2), finding)
         for backbone, (claim, text, effect, finding) in parts
     ]
-    frame = pd.DataFrame(rows, columns=["claim", "statement", "backbone", "comparison", "effect", "low", "high", "part"])
+    frame = pd.DataFrame(
+        rows, columns=["claim", "statement", "backbone", "comparison", "effect", "low", "high", "part"]
+    )
     frame["verdict"] = frame.groupby(["claim", "backbone"])["part"].transform(lambda findings: together(list(findings)))
     return Table(
         frame.sort_values("claim", kind="stable"),

@@ -27,7 +27,9 @@ def f1_difference(results: Results, first: pd.DataFrame, second: pd.DataFrame) -
 
 def run_difference(first: pd.DataFrame, second: pd.DataFrame, column: str) -> Interval | None:
     """The same for something measured once a run, where only the seeds can be drawn again."""
-    blocks = [(group[column] - group[f"{column}_other"]).dropna().to_numpy(float)[:, None] for group in _pairs(first, second)]
+    blocks = [
+        (group[column] - group[f"{column}_other"]).dropna().to_numpy(float)[:, None] for group in _pairs(first, second)
+    ]
     blocks = [block for block in blocks if len(block)]
     return paired_bootstrap(blocks) if blocks else None
 

@@ -57,7 +57,16 @@ def bars(ax: Any, runs: pd.DataFrame, groups: Sequence[str], methods: Sequence[s
                 spread = np.linspace(-0.22, 0.22, len(done) + 2)[1:-1] * 2 * width
                 ax.scatter(x + spread, done, s=7, color="white", edgecolors="black", linewidths=0.5, zorder=3)
             elif len(planned):
-                ax.text(x, 0.02, "missing", rotation=90, ha="center", fontsize=6, color="#777777", transform=ax.get_xaxis_transform())
+                ax.text(
+                    x,
+                    0.02,
+                    "missing",
+                    rotation=90,
+                    ha="center",
+                    fontsize=6,
+                    color="#777777",
+                    transform=ax.get_xaxis_transform(),
+                )
     ax.set_xticks(range(len(groups)), [label(group) for group in groups])
     ax.set(ylabel="Dev F1", xlim=(-0.5, len(groups) - 0.5))
     ax.grid(axis="y", color="#e6e6e6")

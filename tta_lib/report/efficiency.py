@@ -46,7 +46,9 @@ def shared_scores(first: Curve, second: Curve) -> np.ndarray:
 
 def efficiency(curve: Curve, baseline: Curve) -> float:
     """How many times the examples the baseline needs for the same score: a geometric mean over shared scores."""
-    ratios = [examples_needed(baseline, score) / examples_needed(curve, score) for score in shared_scores(curve, baseline)]
+    ratios = [
+        examples_needed(baseline, score) / examples_needed(curve, score) for score in shared_scores(curve, baseline)
+    ]
     return float(np.exp(np.mean(np.log(ratios)))) if ratios else np.nan
 
 

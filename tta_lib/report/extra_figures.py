@@ -15,7 +15,10 @@ def transfer(results: Results) -> Plot:
     runs = results.study("main", method="best-source")
     backbones = list(runs.groupby("backbone", sort=False))
     caption = "Dev F1 of each source before any adaptation. A target's own source is never in its pool. "
-    with panels(1, len(backbones), "Sources on targets", caption + results.scale(runs), size=(4.6, 3.3)) as (figure, axes):
+    with panels(1, len(backbones), "Sources on targets", caption + results.scale(runs), size=(4.6, 3.3)) as (
+        figure,
+        axes,
+    ):
         for ax, (backbone, own) in zip(axes.flat, backbones, strict=True):
             scores = results.detail("transfer", own)
             if len(scores):
@@ -37,8 +40,8 @@ def regret(results: Results) -> Plot:
         method_bands(ax, results.detail("traces", own), "verdicts", "regret")
 
     caption = (
-        "Against the best source in hindsight, with the unadapted sources' rewards on the dev set. UCB's regret (Eq. 2) "
-        "and Co-UCB's (Eq. 3) are on different scales: read their shapes. "
+        "Against the best source in hindsight, with the unadapted sources' rewards on the dev set. UCB's regret "
+        "(Eq. 2) and Co-UCB's (Eq. 3) are on different scales: read their shapes. "
     )
     runs = results.study("main", method=("ucb", "co-ucb"))
     return by_target(results, runs, "Cumulative regret", caption + BAND, "Verdicts", "Regret", draw)
@@ -69,7 +72,10 @@ def drift(results: Results) -> Plot:
         f"F1 of the served answer on the stream itself, in blocks of a twentieth. The first domain is "
         f"{label(results.facts.get('first_domain', ''))}; both domains have a source in the pool. "
     )
-    with panels(1, len(cells), "Streams that drift", caption + BAND + results.scale(runs), size=(4.4, 2.7)) as (figure, axes):
+    with panels(1, len(cells), "Streams that drift", caption + BAND + results.scale(runs), size=(4.4, 2.7)) as (
+        figure,
+        axes,
+    ):
         for ax, ((backbone, target, kind), own) in zip(axes.flat, cells, strict=True):
             change = "switch to" if kind == "switch" else "mixed with"
             ax.set(title=f"{label(backbone)}, {change} {label(target)}", xlabel="Verdicts", ylabel="Online F1")
@@ -82,7 +88,16 @@ def drift(results: Results) -> Plot:
 
 def source_size(results: Results) -> Plot:
     def draw(ax: Any, own: pd.DataFrame) -> None:
-        band(ax, own, "source_size", "best_source_f1", colour("best-source"), label("best-source"), linestyle="--", marker="o")
+        band(
+            ax,
+            own,
+            "source_size",
+            "best_source_f1",
+            colour("best-source"),
+            label("best-source"),
+            linestyle="--",
+            marker="o",
+        )
         method_bands(ax, own, "source_size", "f1", marker="o")
         sizes = sorted(own["source_size"].unique())
         ax.set_xscale("log")
@@ -90,7 +105,9 @@ def source_size(results: Results) -> Plot:
         ax.xaxis.set_minor_formatter(NullFormatter())
 
     runs = results.extended("source-size", ("co-ucb", "challenger"))
-    caption = "The distance above the dashed line is what feedback gained. A domain with fewer examples uses all it has. "
+    caption = (
+        "The distance above the dashed line is what feedback gained. A domain with fewer examples uses all it has. "
+    )
     title = "Do sources trained on less adapt better?"
     return by_target(results, runs, title, caption + BAND, "Training examples for each source", "Dev F1", draw)
 

@@ -34,7 +34,8 @@ def adaptation(summary: Mapping[str, Any]) -> Plot:
     settings, method = summary["settings"], summary["method"]
     title = f"{label(method)}: {summary['f1']:.1f} F1; best source {summary['best_source_f1']:.1f}"
     caption = (
-        f"{len(settings['sources'])} sources, {summary['stream_length']:,} instances of {short_name(settings['stream'])}, "
+        f"{len(settings['sources'])} sources, {summary['stream_length']:,} instances of "
+        f"{short_name(settings['stream'])}, "
         f"{summary['dev_size']:,} dev questions, {settings['protocol']} protocol, seed {settings['seed']}."
         + _generated(settings["stream"])
     )

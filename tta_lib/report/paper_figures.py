@@ -23,8 +23,21 @@ def noise_transitions(results: Results) -> Plot:
         for ax, rate in zip(axes.flat, rates, strict=True):
             own = counts[counts["noise_rate"] == rate]
             if len(own):
-                table = own.pivot_table("count", "true", "given", "sum").reindex(index=_VERDICTS, columns=_VERDICTS).fillna(0)
-                seaborn.heatmap(table.div(table.sum(axis=1), axis=0), ax=ax, annot=True, fmt=".2f", cmap="Blues", vmin=0, vmax=1, cbar=False)
+                table = (
+                    own.pivot_table("count", "true", "given", "sum")
+                    .reindex(index=_VERDICTS, columns=_VERDICTS)
+                    .fillna(0)
+                )
+                seaborn.heatmap(
+                    table.div(table.sum(axis=1), axis=0),
+                    ax=ax,
+                    annot=True,
+                    fmt=".2f",
+                    cmap="Blues",
+                    vmin=0,
+                    vmax=1,
+                    cbar=False,
+                )
                 ax.tick_params(axis="y", rotation=0)
             else:
                 mark_missing(ax)
@@ -34,7 +47,9 @@ def noise_transitions(results: Results) -> Plot:
 
 def comparison(results: Results) -> Plot:
     runs = results.study("main", method=("best-source", "bandit", "ucb", "co-ucb", "challenger", "gold"))
-    return bar_figure(results, runs, "Five-source adaptation", ORACLE + "Challenger and gold labels are not in the paper. ")
+    return bar_figure(
+        results, runs, "Five-source adaptation", ORACLE + "Challenger and gold labels are not in the paper. "
+    )
 
 
 def preference(results: Results) -> Plot:
@@ -56,9 +71,20 @@ def _during(results: Results, targets: slice, title: str) -> Plot:
         method_bands(ax, curves[curves["noise_rate"] == 0], "verdicts", "f1")
         for rate, dashes in _NOISE_STYLES.items():
             name = f"Co-UCB, noise {rate:g}"
-            band(ax, curves[curves["noise_rate"] == rate], "verdicts", "f1", colour("co-ucb"), name, linestyle=dashes, lw=1.2)
+            band(
+                ax,
+                curves[curves["noise_rate"] == rate],
+                "verdicts",
+                "f1",
+                colour("co-ucb"),
+                name,
+                linestyle=dashes,
+                lw=1.2,
+            )
 
-    caption = "F1 of the model that each method would return at that point; before any verdict, that is the first source. "
+    caption = (
+        "F1 of the model that each method would return at that point; before any verdict, that is the first source. "
+    )
     return by_target(results, runs, title, caption + BAND, "Verdicts", "Dev F1", draw)
 
 
@@ -86,7 +112,9 @@ def source_count(results: Results) -> Plot:
         ax.set_xticks(sorted(own["sources"].unique()))
 
     caption = "Each seed draws its own nested subsets of the sources. " + BAND
-    return by_target(results, results.extended("source-count", _PAIR), "The number of sources", caption, "Sources", "Dev F1", draw)
+    return by_target(
+        results, results.extended("source-count", _PAIR), "The number of sources", caption, "Sources", "Dev F1", draw
+    )
 
 
 def _case(results: Results) -> tuple[pd.DataFrame, str]:
@@ -129,7 +157,10 @@ def rewards_and_counts(results: Results) -> Plot:
 
 def reward_over_time(results: Results) -> Plot:
     runs, target = _case(results)
-    with panels(1, 2, f"Mean reward over time on {target}", BAND + results.scale(runs), size=(4.2, 2.6)) as (figure, axes):
+    with panels(1, 2, f"Mean reward over time on {target}", BAND + results.scale(runs), size=(4.2, 2.6)) as (
+        figure,
+        axes,
+    ):
         for ax, method in zip(axes.flat, _PAIR, strict=True):
             arms = results.detail("arms", runs[runs["method"] == method])
             ax.set(title=label(method), xlabel="Verdicts", ylabel="Mean reward")

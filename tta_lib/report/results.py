@@ -76,7 +76,16 @@ class Results:
         runs = tables["runs"]
         if len(runs):
             runs["variant"] = runs.get("variant", "")
-            for column in ("f1", "best_source_f1", "dev_size", "decided", "credits", "regret", "cpu_seconds", "peak_mib"):
+            for column in (
+                "f1",
+                "best_source_f1",
+                "dev_size",
+                "decided",
+                "credits",
+                "regret",
+                "cpu_seconds",
+                "peak_mib",
+            ):
                 runs[column] = runs.get(column, np.nan)
             if runs["protocol"].nunique() > 1:  # apart as two backbones are, so that nothing averages over them
                 runs["backbone"] = runs["backbone"].map(label) + ", " + runs["protocol"] + " protocol"
@@ -138,7 +147,8 @@ class Results:
             parts.append(f"seeds {', '.join(map(str, sorted(done['seed'].unique())))}")
             parts.append(f"{' and '.join(done['protocol'].unique())} protocol")
         missing = f" {len(runs) - len(done)} of {len(runs)} planned runs are missing." if len(done) < len(runs) else ""
-        return f"Profile {self.facts['name']}. {'; '.join(parts) or 'Nothing has run'}.{missing} {self.facts['caveat']}".strip()
+        described = "; ".join(parts) or "Nothing has run"
+        return f"Profile {self.facts['name']}. {described}.{missing} {self.facts['caveat']}".strip()
 
 
 def _range(values: pd.Series) -> str:

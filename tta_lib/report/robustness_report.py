@@ -11,7 +11,15 @@ from matplotlib.ticker import NullFormatter
 from tta_lib.intervals import Interval
 from tta_lib.report.compare import above, together, within
 from tta_lib.report.drawing import band
-from tta_lib.report.efficiency import Curve, effective_robustness, efficiency, examples_needed, outside_at, shared_scores, with_interval
+from tta_lib.report.efficiency import (
+    Curve,
+    effective_robustness,
+    efficiency,
+    examples_needed,
+    outside_at,
+    shared_scores,
+    with_interval,
+)
 from tta_lib.report.results import Results
 from tta_lib.report.style import SERIES, Plot, label, mark_missing, panels
 from tta_lib.report.table import Table
@@ -62,7 +70,9 @@ def _curve(rows: pd.DataFrame) -> Curve:
 @lru_cache(maxsize=2)
 def _effects(results: Results) -> list[Effect]:
     found = []
-    for setting, own in _scores(results).groupby(["intervention", "task", "train_set"], sort=False):
+    for (intervention, task, train_set), own in _scores(results).groupby(
+        ["intervention", "task", "train_set"], sort=False
+    ):
         baseline, *variants = own["variant"].unique()
         for variant in variants:
             faster = None
@@ -76,7 +86,7 @@ def _effects(results: Results) -> list[Effect]:
                 else:  # zero-shot is a point, compared with the baseline's curve where that reaches it
                     value = curve.outside.mean() - outside_at(base, curve.inside.mean())
                     gap, note = None if np.isnan(value) else Interval(value, np.nan, np.nan), "one point, no training"
-                found.append(Effect(*setting, variant, baseline, eval_set, faster, gap, note))
+                found.append(Effect(intervention, task, train_set, variant, baseline, eval_set, faster, gap, note))
     return found
 
 
@@ -101,37 +111,61 @@ def _scale(results: Results, intervention: str = "") -> str:
     if not len(table):
         return f"Profile {results.facts['name']}. Not run."
     trained = table["train_size"][table["train_size"] > 0]
+    backbones = ", ".join(name.rpartition("/")[2] for name in table["backbone"].unique())
+    sets, seeds = ", ".join(map(label, table["train_set"].unique())), ", ".join(map(str, sorted(set(table["seed"]))))
     return (
-        f"Profile {results.facts['name']}. Backbones {', '.join(name.rpartition('/')[2] for name in table['backbone'].unique())}; "
-        f"trained on {trained.min():,} to {trained.max():,} examples of {', '.join(map(label, table['train_set'].unique()))}; "
-        f"scored on up to {table['eval_size'].max():,} a set; seeds {', '.join(map(str, sorted(table['seed'].unique())))}. "
+        f"Profile {results.facts['name']}. Backbones {backbones}; trained on {trained.min():,} to {trained.max():,} "
+        f"examples of {sets}; scored on up to {table['eval_size'].max():,} a set; seeds {seeds}. "
         f"{results.facts.get('robustness', '')}"
     )
 
 
 def effects(results: Results) -> Table:
     rows = [
-        (e.intervention, label(e.train_set), f"{e.variant} against {e.baseline}", label(e.eval_set),
-         *((e.note, _written(e.efficiency, ".2f")) if e.eval_set == AVERAGE else ("", "")), _written(e.robustness, "+.1f"))
+        (
+            e.intervention,
+            label(e.train_set),
+            f"{e.variant} against {e.baseline}",
+            label(e.eval_set),
+            *((e.note, _written(e.efficiency, ".2f")) if e.eval_set == AVERAGE else ("", "")),
+            _written(e.robustness, "+.1f"),
+        )
         for e in _effects(results)
-    ]  # fmt: skip
-    columns = ["Intervention", "Trained on", "Comparison", "Shifted set", "Examples needed", "Sample efficiency (×)", "Effective robustness"]
+    ]
+    columns = [
+        "Intervention",
+        "Trained on",
+        "Comparison",
+        "Shifted set",
+        "Examples needed",
+        "Sample efficiency (×)",
+        "Effective robustness",
+    ]
     caption = (
         "Efficiency is how many times the examples the baseline needs; robustness is the out-of-distribution gap in "
         "points. Both are means over the in-distribution scores that the two curves share, with 95% intervals from "
         "drawing each size's seeds again; evaluation examples are not drawn again. "
     )
-    return Table(pd.DataFrame(rows, columns=columns), "Sample efficiency and effective robustness", caption + _scale(results))
+    return Table(
+        pd.DataFrame(rows, columns=columns), "Sample efficiency and effective robustness", caption + _scale(results)
+    )
 
 
 def _findings(results: Results) -> Iterator[tuple[str, ...]]:
     for intervention, task, change in FINDINGS:
         own = [e for e in _effects(results) if (e.intervention, e.task, e.eval_set) == (intervention, task, AVERAGE)]
-        last = list({e.train_set: e for e in own if e.variant != "zero-shot"}.values())  # the furthest from the baseline
+        last = list(
+            {e.train_set: e for e in own if e.variant != "zero-shot"}.values()
+        )  # the furthest from the baseline
         rises = change == "rises"
         for claim, values, form, judge in (
             ("sample efficiency rises", [e.efficiency for e in last], ".2f", lambda effect: above(effect, 1)),
-            (f"average robustness {change}", [e.robustness for e in last], "+.1f", above if rises else lambda effect: within(effect, MARGIN)),
+            (
+                f"average robustness {change}",
+                [e.robustness for e in last],
+                "+.1f",
+                above if rises else lambda effect: within(effect, MARGIN),
+            ),
         ):
             verdict = together([judge(value) if value else "undecided" for value in values]) if last else "not run"
             yield intervention, label(task), claim, "; ".join(_written(value, form) for value in values), verdict
@@ -140,8 +174,12 @@ def _findings(results: Results) -> Iterator[tuple[str, ...]]:
 def findings(results: Results) -> Table | None:
     if set(_scores(results)["intervention"]) == {"own"}:
         return None
-    frame = pd.DataFrame(_findings(results), columns=["Intervention", "Task", "Published finding", "Our effect", "Verdict"])
-    caption = f'The variant furthest from the baseline decides. "Unchanged" means an interval within ±{MARGIN:g} points. '
+    frame = pd.DataFrame(
+        _findings(results), columns=["Intervention", "Task", "Published finding", "Our effect", "Verdict"]
+    )
+    caption = (
+        f'The variant furthest from the baseline decides. "Unchanged" means an interval within ±{MARGIN:g} points. '
+    )
     return Table(frame, "The findings of Liu et al. at this scale", caption + _scale(results))
 
 
@@ -152,8 +190,13 @@ def _figure(results: Results, intervention: str, title: str) -> Plot | None:
     scores = scores[scores["intervention"] == intervention]
     settings = list(scores.groupby(["task", "train_set"], sort=False))
     shades = {variant: SERIES[place % len(SERIES)] for place, variant in enumerate(scores["variant"].unique())}
-    caption = "Lines are means over seeds; bands and dots are the seeds. Scores are F1 for QA, accuracy otherwise. " * bool(settings)
-    with panels(2 if settings else 1, len(settings) or 1, title, caption + _scale(results, intervention), (3.2, 2.3)) as (figure, axes):
+    caption = (
+        "Lines are means over seeds; bands and dots are the seeds. Scores are F1 for QA, accuracy otherwise. "
+        * bool(settings)
+    )
+    with panels(
+        2 if settings else 1, len(settings) or 1, title, caption + _scale(results, intervention), (3.2, 2.3)
+    ) as (figure, axes):
         if not settings:
             mark_missing(axes[0, 0])
             axes[0, 0].set(xlabel="In-distribution score", ylabel="Out-of-distribution score")
@@ -163,7 +206,12 @@ def _figure(results: Results, intervention: str, title: str) -> Plot | None:
             for variant, rows in own[own["eval_set"] == AVERAGE].groupby("variant", sort=False):
                 _draw(top, bottom, rows, shades[variant], variant)
             sizes = sorted(set(own["train_size"]) - {0})
-            top.set(xscale="log", title=f"{label(task)}: trained on {label(train_set)}", xlabel="Training examples", ylabel="In-distribution score")
+            top.set(
+                xscale="log",
+                title=f"{label(task)}: trained on {label(train_set)}",
+                xlabel="Training examples",
+                ylabel="In-distribution score",
+            )
             top.set_xticks(sizes, [f"{size:,}" for size in sizes])
             top.xaxis.set_minor_formatter(NullFormatter())
             bottom.set(xlabel="In-distribution score", ylabel="Mean shifted score")

@@ -101,7 +101,9 @@ def panels(
         figure.text(0.5, 1 - 0.08 / height, title, ha="center", va="top", fontsize=11, weight="bold")
         figure.text(0.01, 0.05 / height, "\n".join(lines), va="bottom", fontsize=7.5, color="#333333")
         if handles:
-            figure.legend(handles.values(), handles, loc="upper center", bbox_to_anchor=(0.5, 1 - 0.26 / height), ncols=across)
+            figure.legend(
+                handles.values(), handles, loc="upper center", bbox_to_anchor=(0.5, 1 - 0.26 / height), ncols=across
+            )
         figure.tight_layout(rect=(0, below / height, 1, 1 - above / height), pad=0.5, h_pad=1, w_pad=1)
         figure.set_layout_engine("none")
 

@@ -21,7 +21,10 @@ def _by_target(runs: pd.DataFrame, column: str = "f1", digits: int = 1, mean: bo
             for variant, group in own[own["method"] == method].groupby("variant", sort=False):
                 cells = {target: group[column][group["target"] == target] for target in targets}
                 row = {"Backbone": label(backbone), "Method": label(method) + (f" ({variant})" if variant else "")}
-                row |= {label(t): mean_and_spread(values, digits) if len(values) else "not planned" for t, values in cells.items()}
+                row |= {
+                    label(t): mean_and_spread(values, digits) if len(values) else "not planned"
+                    for t, values in cells.items()
+                }
                 whole = all(len(values) and values.notna().all() for values in cells.values())
                 if mean and len(targets) > 1:
                     row["Mean"] = f"{np.mean([values.mean() for values in cells.values()]):.{digits}f}" if whole else ""
@@ -46,7 +49,9 @@ def rewards(results: Results) -> Table:
     counts = {"decided": "rewarded instances", "credits": "credits"}
     frame = pd.concat([_by_target(runs, column, 0, mean=False).assign(Count=name) for column, name in counts.items()])
     frame.insert(2, "Count", frame.pop("Count"))
-    caption = "The paper does not say how it counts. A decided duel is one rewarded instance, and a credit for both models. "
+    caption = (
+        "The paper does not say how it counts. A decided duel is one rewarded instance, and a credit for both models. "
+    )
     return Table(frame, "Table 2, ours: overall rewards", caption + _SPREAD + results.scale(runs))
 
 
@@ -66,7 +71,9 @@ def _efficiency(results: Results) -> pd.DataFrame:
     runs = results.study("main", method=("challenger", "co-ucb"))
     ours, theirs = (runs[runs["method"] == method] for method in ("challenger", "co-ucb"))
     curves = results.tables["curves"].reindex(columns=["run", "verdicts", "f1"]).merge(ours[["run", "stream_length"]])
-    quarter = curves[curves["verdicts"] <= curves["stream_length"] / 4].query("verdicts > 0").groupby("run")["f1"].last()
+    quarter = (
+        curves[curves["verdicts"] <= curves["stream_length"] / 4].query("verdicts > 0").groupby("run")["f1"].last()
+    )
     ours = ours.assign(challenger_f1=ours["f1"], challenger_quarter_f1=ours["run"].map(quarter).astype(float))
     keys = ["backbone", "target", "seed"]
     frame = ours.merge(theirs[keys].assign(co_ucb_f1=theirs["f1"]), on=keys, how="left")
@@ -87,13 +94,25 @@ def challenger_targets(results: Results) -> Table:
         worst = f" ({label(over_source.idxmin())})" if over_source.notna().all() else ""
         goals = [
             ("over Co-UCB at equal feedback", (means["challenger_f1"] - means["co_ucb_f1"]).mean(skipna=False), 2),
-            ("from a quarter, over Co-UCB's final", (means["challenger_quarter_f1"] - means["co_ucb_f1"]).mean(skipna=False), 0),
+            (
+                "from a quarter, over Co-UCB's final",
+                (means["challenger_quarter_f1"] - means["co_ucb_f1"]).mean(skipna=False),
+                0,
+            ),
             (f"over the best source, worst target{worst}", over_source.min(skipna=False), -1),
         ]
         if len(own := noisy[noisy["backbone"] == backbone]):
-            goals.append(("over the best source at noise 0.3", (own["f1"] - own["best_source_f1"]).mean(skipna=False), 0))
+            goals.append(
+                ("over the best source at noise 0.3", (own["f1"] - own["best_source_f1"]).mean(skipna=False), 0)
+            )
         rows += [
-            (label(backbone), text, round(value, 2), goal, "missing" if value != value else "met" if value >= goal else "missed")
+            (
+                label(backbone),
+                text,
+                round(value, 2),
+                goal,
+                "missing" if value != value else "met" if value >= goal else "missed",
+            )
             for text, value, goal in goals
         ]
     frame = pd.DataFrame(rows, columns=["Backbone", "Challenger's F1", "Measured", "Goal: at least", "Outcome"])
@@ -108,7 +127,12 @@ def _against(results: Results, runs: pd.DataFrame, reference: str, cost: bool = 
             group = own[own["method"] == method]
             gap = "" if method == reference else written(f1_difference(results, group, own[own["method"] == reference]))
             f1 = group.groupby("seed")["f1"].mean(skipna=False)
-            row = {"Backbone": label(backbone), "Method": label(method), "F1": mean_and_spread(f1), f"Over {label(reference)}": gap}
+            row = {
+                "Backbone": label(backbone),
+                "Method": label(method),
+                "F1": mean_and_spread(f1),
+                f"Over {label(reference)}": gap,
+            }
             if cost:
                 row |= {"CPU seconds": round(group["cpu_seconds"].median(), 1), "Peak MiB": group["peak_mib"].median()}
             rows.append(row)
@@ -128,13 +152,17 @@ def rivals(results: Results) -> Table:
 def challenger_ablation(results: Results) -> Table:
     runs = results.extended("ablation", ("challenger",))
     caption = "F1 is the mean over targets. Every row has Challenger's learning rate. " + _SPREAD + _INTERVAL
-    return Table(_against(results, runs, "challenger"), "Challenger without each ingredient", caption + results.scale(runs))
+    return Table(
+        _against(results, runs, "challenger"), "Challenger without each ingredient", caption + results.scale(runs)
+    )
 
 
 def simulated_users(results: Results) -> Table:
     runs = results.extended("users", ("co-ucb", "challenger"))
     names = {"index": "overlap of positions", "text": "F1 of the text", "exact": "only exactly right answers"}
-    frame = pd.concat([_against(results, own, "co-ucb").assign(User=names[user]) for user, own in runs.groupby("user", sort=False)])
+    frame = pd.concat(
+        [_against(results, own, "co-ucb").assign(User=names[user]) for user, own in runs.groupby("user", sort=False)]
+    )
     frame.insert(1, "User", frame.pop("User"))
     caption = "F1 is the mean over targets. " + _SPREAD + _INTERVAL
     return Table(frame, "The gain under other simulated users", caption + results.scale(runs))
@@ -165,9 +193,16 @@ def tuning(results: Results) -> Table:
 
 def returned_model(results: Results) -> Table:
     runs = results.study("main", method=("ucb", "co-ucb", "challenger"))
-    done = runs[runs["status"] == "finished"].reindex(columns=[*runs.columns.union(["source_by_mean", "source_by_bonus", "best_source"])])
+    done = runs[runs["status"] == "finished"].reindex(
+        columns=[*runs.columns.union(["source_by_mean", "source_by_bonus", "best_source"])]
+    )
     rows = [
-        (label(backbone), label(method), len(group), *((group[rule] == group["best_source"]).sum() for rule in ("source_by_mean", "source_by_bonus")))
+        (
+            label(backbone),
+            label(method),
+            len(group),
+            *((group[rule] == group["best_source"]).sum() for rule in ("source_by_mean", "source_by_bonus")),
+        )
         for (backbone, method), group in done.groupby(["backbone", "method"], sort=False)
     ]
     frame = pd.DataFrame(rows, columns=["Backbone", "Method", "Runs", "By the mean", "By mean plus bonus"])

@@ -1,0 +1,83 @@
+"""The shape of the project: imports, notebooks, docs and the wheel."""
+
+import ast
+import os
+import re
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import nbformat
+import pytest
+from helpers import ROOT
+
+from tta_lib.experiments.adaptation import Adaptation
+from tta_lib.experiments.robustness import RobustnessRun
+from tta_lib.experiments.training import SourceTraining
+from tta_lib.online.methods import METHODS
+
+KINDS = (SourceTraining, Adaptation, RobustnessRun)
+NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
+MAY_IMPORT = {
+    "data": [],
+    "report": [],
+    "models": ["data"],
+    "online": ["data", "models"],
+    "experiments": ["data", "models", "online", "report"],
+}
+
+
+@pytest.mark.parametrize("layer", MAY_IMPORT)
+def test_imports_run_one_way(layer):
+    text = "".join(path.read_text() for path in (ROOT / "tta_lib" / layer).glob("*.py"))
+    assert set(re.findall(r"(?:from|import) tta_lib\.(\w+)", text)) & {*MAY_IMPORT, "cli"} <= {
+        layer,
+        *MAY_IMPORT[layer],
+    }
+
+
+def test_light_commands_do_not_import_torch():
+    code = "import sys, tta_lib.cli, tta_lib.report.build; from tta_lib import UCB, load_examples"
+    code += "; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_a_notebook_is_bare_and_has_one_cell_of_plain_parameters(path):
+    code = [cell for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]
+    assert not any(cell.outputs or re.search("^(def|class) ", cell.source, re.MULTILINE) for cell in code)
+    (parameters,) = [cell.source for cell in code if "parameters" in cell.metadata.get("tags", ())]
+    values = {node.targets[0].id: ast.literal_eval(node.value) for node in ast.parse(parameters).body}
+    assert all(set(values) == set(kind.model_fields) for kind in KINDS if path.name == kind.NOTEBOOK)
+
+
+def test_the_docs_name_every_setting_and_method_and_link_to_real_files():
+    settings, methods = ((ROOT / "docs" / name).read_text() for name in ("settings.md", "methods.md"))
+    assert [name for kind in KINDS for name in kind.model_fields if f"`{name}`" not in settings] == []
+    assert [name for name in METHODS if f"`{name}`" not in methods] == []
+    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+        assert [
+            link for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()) if not (page.parent / link).exists()
+        ] == []
+
+
+@pytest.mark.slow
+def test_the_wheel_reproduces_from_any_folder(tmp_path):
+    skipped = shutil.ignore_patterns(".*", "small", "demo", "runs", "build", "*.egg-info", "tests")
+    source = shutil.copytree(ROOT, tmp_path / "source", ignore=skipped)
+    subprocess.run(
+        [sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, source], check=True, capture_output=True
+    )
+    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
+    shutil.rmtree(source)
+    assert {path.name for path in (tmp_path / "site/tta_lib/notebooks").glob("*.ipynb")} == {
+        path.name for path in NOTEBOOKS
+    }
+    code = "import tta_lib.cli as c; assert '/site/' in c.__file__"
+    code += "; raise SystemExit(c.main('reproduce --only main demo-letters co-ucb best-source'.split()))"
+    environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
+    result = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    assert "Co-UCB" in result.stdout and "proves nothing" in result.stdout
+    assert (tmp_path / "results/demo/tables/table1_published.md").exists()

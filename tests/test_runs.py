@@ -1,0 +1,133 @@
+"""Simulated runs, in this process."""
+
+import json
+
+import pytest
+from helpers import questions, small_bert
+
+from tta_lib import NEITHER, Reader, Session, Span, TTAError, load_examples
+from tta_lib.data.metrics import score
+from tta_lib.data.texts import Text
+from tta_lib.experiments.adaptation import Adaptation
+from tta_lib.experiments.measures import _Regret
+from tta_lib.experiments.robustness import RobustnessRun
+from tta_lib.models.classifier import PromptClassifier
+from tta_lib.models.settings import ModelSettings
+from tta_lib.online.users import SimulatedUser
+
+COST = ("seconds", "cpu_seconds", "peak_mib", "settings")
+
+
+@pytest.fixture
+def adapt(tmp_path, sources, files):
+    def run(name, method="co-ucb", **changes):
+        values = {"sources": sources, "learning_rate": 0.01, "batch_size": 4, "device": "cpu", **files, **changes}
+        summary = Adaptation.parse({"method": method, "out": tmp_path / name, **values}).execute()
+        return {key: value for key, value in summary.items() if key not in COST}
+
+    return run
+
+
+@pytest.mark.parametrize("changes", [{}, {"protocol": "authors", "noise_rate": 0.3, "engine": "batched"}])
+def test_one_seed_gives_one_result_whatever_ran_between(adapt, tmp_path, changes):
+    first = adapt("first", **changes)
+    adapt("between", "ucb-preference", **changes)
+    assert adapt("second", **changes) == first != adapt("other", seed=1, **changes)
+    assert (tmp_path / "first/events.jsonl").read_bytes() == (tmp_path / "second/events.jsonl").read_bytes()
+    assert adapt("often", evaluations=12, **changes)["trace"] == first["trace"]
+
+
+def test_a_summary_agrees_with_the_journal_and_with_scoring_the_models(adapt, tmp_path, sources, files):
+    summary, dev = adapt("run"), load_examples(files["dev"])
+    events = [json.loads(line) for line in (tmp_path / "run/events.jsonl").read_text().splitlines()]
+    decided = sum(event.get("choice", NEITHER) != NEITHER for event in events)
+    assert (summary["verdicts"], summary["decided"], summary["credits"]) == (48, decided, 2 * decided) and decided
+    assert [point["verdicts"] for point in summary["curve"]] == [0, 12, 24, 36, 48]
+    assert sum(arm["count"] for arm in summary["arms"]) == 96
+    assert not (tmp_path / "run/checkpoint.safetensors").exists()
+    models = [*map(Reader.load, sources), Session.open(tmp_path / "run", read_only=True, device="cpu")]
+    scores = [score(dev, {e.id: s.text for e, s in zip(dev, model.answer(dev), strict=True)})["f1"] for model in models]
+    assert [*summary["source_f1"], summary["f1"]] == pytest.approx(scores)
+
+
+def test_an_interrupted_run_ends_with_the_same_numbers(adapt, monkeypatch):
+    whole, judge = adapt("whole", noise_rate=0.3), SimulatedUser.__call__
+
+    def interrupted(user, example, candidates, step):
+        if step == 26:
+            raise KeyboardInterrupt
+        return judge(user, example, candidates, step)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(SimulatedUser, "__call__", interrupted)
+        adapt("parts", noise_rate=0.3)
+    assert adapt("parts", noise_rate=0.3) == whole
+    with pytest.raises(TTAError, match="noise_rate was 0.3"):
+        adapt("parts")
+
+
+def test_oracle_methods_start_from_the_best_source_which_is_scored_once(adapt, monkeypatch):
+    best = adapt("best", "best-source")
+    assert best["f1"] == max(best["source_f1"]) and best["oracle_selected"]
+    for method in ("bandit", "gold"):
+        assert adapt(method, method)["returned_source"] == best["best_source"]
+    monkeypatch.setattr(Reader, "rank", None)
+    assert adapt("again", "best-source", seed=1)["source_f1"] == best["source_f1"]
+
+
+def test_regret_is_equations_two_and_three():
+    dev = questions(4)
+    right, wrong = [e.spans[0] for e in dev], [Span(0, 0)] * 4
+    regret = _Regret(dev, [right[:3] + wrong[3:], right[:1] + wrong[1:], wrong[:3] + right[3:]], SimulatedUser())
+    assert [regret.of((source,), False) for source in range(3)] == [0, 0.5, 0.5]
+    # Source 0 beats source 1 on two questions of four, and source 2 on three against one: 1/4 over a half, both times.
+    assert [regret.of(pair, True) for pair in ((0, 1), (1, 2))] == [0.25, 0.5]
+
+
+@pytest.fixture
+def reviews(tmp_path):
+    """Sentiment that one word gives away, and a shifted set in which it misleads."""
+    for name, flip in (("train", 0), ("dev", 0), ("flipped", 1)):
+        rows = [f"{('noon', 'dusk')[n % 2]} {n} {name},{('Negative', 'Positive')[(n + flip) % 2]}" for n in range(60)]
+        (tmp_path / f"{name}.csv").write_text("\n".join(["Review,Label", *rows]))
+    return {
+        "task": "sentiment",
+        "train": tmp_path / "train.csv",
+        "dev": tmp_path / "dev.csv",
+        "shifted": [tmp_path / "flipped.csv"],
+    }
+
+
+@pytest.mark.parametrize("adapter", ["standard", "prompt"])
+def test_a_robustness_run_tunes_on_held_out_data_and_scores_both_ways(tmp_path, reviews, adapter):
+    values = {
+        "backbone": small_bert(tmp_path / "mlm", 0, "BertForMaskedLM"),
+        "adapter": adapter,
+        "train_size": 32,
+        "dropout": False,
+    }
+    run = RobustnessRun.parse(
+        reviews | values | {"learning_rates": [1e-9, 0.01], "fewest_steps": 60, "out": tmp_path / "run"}
+    )
+    train, tune = run._parts()
+    assert len(train) == 32 and tune and not set(train) & set(tune)
+    summary = run.execute()
+    assert summary["learning_rate"] == 0.01
+    (inside, outside) = summary["scores"]
+    assert (inside["in_distribution"], outside["in_distribution"]) == (True, False) and inside[
+        "score"
+    ] > 90 > 10 > outside["score"]
+    with pytest.raises(TTAError, match="examples to train on, not 60"):
+        run.model_copy(update={"train_size": 60})._parts()
+
+
+def test_a_prompt_reads_the_masked_word_as_the_plain_model_does(tmp_path, sources):
+    classifier = PromptClassifier.load(small_bert(tmp_path, 0, "BertForMaskedLM"), "nli", ModelSettings(device="cpu"))
+    inputs = classifier.tokenizer("ferry mill? [MASK], river", return_tensors="pt")
+    words = classifier.tokenizer.convert_tokens_to_ids(["yes", "maybe", "no"])
+    expected = classifier.model(**inputs).logits[0, 4, words].tolist()
+    assert classifier.engine.infer([classifier._row(Text("ferry mill.", "river", 0))], None)[0] == pytest.approx(
+        expected, abs=1e-5
+    )
+    with pytest.raises(TTAError, match="masked-word head"):
+        PromptClassifier.load(sources[0], "nli", ModelSettings())

@@ -1,0 +1,298 @@
+"""The commands that execute notebooks, as a user runs them."""
+
+import gzip
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import time
+from dataclasses import replace
+
+import nbformat
+import psutil
+import pytest
+import yaml
+from helpers import ROOT, command, contents, questions, small_bert, tta
+
+from tta_lib import TTAError
+from tta_lib.data.catalogue import MRQA
+from tta_lib.experiments import profiles, robustness_grid
+from tta_lib.experiments.adaptation import Adaptation
+from tta_lib.experiments.kernel import Kernel
+from tta_lib.experiments.sweep import share
+from tta_lib.report.results import Results
+
+pytestmark = pytest.mark.slow
+# A method whose run does something to itself once, at the third ask.
+SABOTAGE = """
+import os, pathlib, signal, time
+from tta_lib import UCB, Method
+
+class Once(UCB):
+    def select(self):
+        flag = pathlib.Path(__file__).with_suffix(".flag")
+        if self.counts.sum() == 8 and not flag.exists():
+            flag.write_text(str(os.getpid()))
+            {action}
+        return super().select()
+
+ONCE = Method("once", Once)
+"""
+
+
+@pytest.fixture
+def grid(tmp_path, sources, files):
+    def write(methods, action=None, **axes):
+        if action:
+            (tmp_path / "once.py").write_text(SABOTAGE.format(action=action))
+        settings = {
+            "sources": sources,
+            "batch_size": 4,
+            "learning_rate": "1e-2",
+            "checkpoint_seconds": 0,
+            "device": "cpu",
+            **files,
+        }
+        (tmp_path / "own.yaml").write_text(yaml.safe_dump({"settings": settings, "grid": {"method": methods, **axes}}))
+        return tmp_path / "own.yaml"
+
+    return write
+
+
+def outcomes(folder):
+    runs = Results.load(folder).runs.set_index("method")
+    return {method: row[["status", "f1", "decided", "regret"]].tolist() for method, row in runs.iterrows()}
+
+
+def test_a_dead_kernel_fails_one_run_and_the_next_sweep_resumes_it(grid, tmp_path, cli):
+    path, out = grid([f"{tmp_path}/once.py:ONCE", "ucb"], "os.kill(os.getpid(), signal.SIGKILL)"), tmp_path / "out"
+    status, listing, _ = cli("sweep", path, "--out", out, "--dry-run")
+    assert status == 0 and "2 of 2 runs to do" in listing and "MiB" in listing and not out.exists()
+    status, table, errors = cli("sweep", path, "--out", out)
+    assert (
+        status == 1 and re.search("1 of 2 runs failed.*\n  sweep-.*-once-.*kernel died", errors) and "missing" in table
+    )
+    assert [row[0] for row in outcomes(out).values()] == ["missing", "finished"]
+    assert len(list(out.glob("runs/*once*/checkpoint.safetensors"))) == 1
+    assert cli("sweep", path, "--out", out)[0] == 0
+    assert outcomes(out)["once"] == outcomes(out)["ucb"]
+    written = {file: file.stat().st_mtime_ns for file in out.glob("*/**/*") if file.is_file()}
+    assert "2 finished, 0 to do" in cli("sweep", path, "--out", out)[2]
+    assert written == {file: file.stat().st_mtime_ns for file in written}
+
+
+def test_ctrl_c_leaves_no_kernel(grid, tmp_path):
+    path = grid([f"{tmp_path}/once.py:ONCE"], "time.sleep(300)", seed=[0, 1])
+    sweep = subprocess.Popen(
+        command("sweep", path, "--out", tmp_path / "out", "--jobs", 2), stderr=subprocess.PIPE, text=True
+    )
+    while not (tmp_path / "once.flag").exists():
+        assert sweep.poll() is None
+        time.sleep(0.2)
+    kernels = [child for child in psutil.Process(sweep.pid).children() if "ipykernel_launcher" in child.cmdline()]
+    sweep.send_signal(signal.SIGINT)
+    errors = sweep.communicate(timeout=60)[1]
+    assert sweep.returncode == 130 and "Traceback" not in errors
+    assert len(kernels) == 2 and not psutil.wait_procs(kernels, timeout=5)[1]
+
+
+def test_jobs_share_out_gpus(monkeypatch):
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 2)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,7")
+    assert [share(worker, 3)["CUDA_VISIBLE_DEVICES"] for worker in range(3)] == ["5", "7", "5"]
+
+
+def test_the_documented_policy_sweeps_against_the_built_in_ones(tmp_path, sources, files, cli, monkeypatch):
+    page = (ROOT / "docs" / "extending.md").read_text()
+    (tmp_path / "greedy.py").write_text(re.search("```python\n(.*?)```", page, re.DOTALL)[1])
+    spec = yaml.safe_load(re.search("```yaml\n(.*?)```", page, re.DOTALL)[1])
+    spec["settings"] |= {"sources": sources, **files}
+    (tmp_path / "greedy.yaml").write_text(yaml.safe_dump(spec))
+    monkeypatch.chdir(tmp_path)
+    status, table, _ = cli("sweep", "greedy.yaml")
+    assert status == 0 and "greedy-pairs" in table and "Co-UCB" in table and "missing" not in table
+    assert (tmp_path / "results/greedy/figures/sweep_curves.pdf").exists()
+
+
+def test_adapt_runs_its_notebook_whatever_kernels_are_installed(tmp_path, sources, files, cli, monkeypatch):
+    (tmp_path / "kernels/python3").mkdir(parents=True)
+    (tmp_path / "kernels/python3/kernel.json").write_text(
+        '{"argv": ["false"], "display_name": "broken", "language": "python"}'
+    )
+    monkeypatch.setenv("JUPYTER_PATH", str(tmp_path))
+    arguments = [
+        "adapt",
+        "--method",
+        "ucb",
+        "--stream",
+        files["stream"],
+        "--dev",
+        files["dev"],
+        "--out",
+        tmp_path / "run",
+    ]
+    arguments += [part for source in sources for part in ("--source", source)]
+    status, _, errors = cli(*arguments, "--set", "lerning_rate=1")
+    assert status == 1 and "'learning_rate'" in errors and not (tmp_path / "run").exists()
+    status, printed, _ = cli(*arguments, "--set", "learning_rate=5e-3", "dropout=false")
+    assert status == 0 and json.loads(printed)["stream_length"] == 48
+    before = contents(tmp_path / "run")
+    assert {"config.json", "env.json", "events.jsonl", "notebook.ipynb", "summary.json"} <= set(before)
+    assert b"image/png" in before["notebook.ipynb"]
+    assert cli(*arguments, "--set", "learning_rate=5e-3")[1] == printed
+    assert "holds a different run" in cli(*arguments)[2] and contents(tmp_path / "run") == before
+
+
+def test_notebooks_run_with_their_defaults_and_refuse_a_misspelt_parameter(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(
+        ROOT / "results" / "small", tmp_path / "results" / "small", ignore=shutil.ignore_patterns("runs", "figures")
+    )
+    with Kernel() as kernel:
+        for path in sorted((ROOT / "notebooks").glob("*.ipynb")):
+            with pytest.raises(TTAError, match="Unknown (setting|parameter) 'ot'"):
+                kernel.execute(path.name, tmp_path / path.name, {"ot": 1})
+            kernel.execute(path.name, tmp_path / path.name, {})
+            shown = [
+                kind
+                for cell in nbformat.read(tmp_path / path.name, 4).cells
+                for out in cell.get("outputs", ())
+                for kind in out.get("data", ())
+            ]
+            assert set(shown) - {"text/plain"}, path.name
+    assert json.loads((tmp_path / "runs/adapt-demo/summary.json").read_text())["stream_length"] > 1000
+
+
+def mrqa_file(examples):
+    rows = [{"header": {"dataset": "Shrunken"}}] + [
+        {
+            "context": e.context,
+            "qas": [
+                {
+                    "qid": e.id,
+                    "question": e.question,
+                    "answers": e.answers,
+                    "detected_answers": [
+                        {"text": e.answers[0], "char_spans": [[e.spans[0].start, e.spans[0].end - 1]]}
+                    ],
+                }
+            ],
+        }
+        for e in examples
+    ]
+    return gzip.compress("\n".join(map(json.dumps, rows)).encode())
+
+
+@pytest.fixture
+def shrunken_paper(mirror, monkeypatch):
+    """The paper's profile with its own settings, on a few questions from localhost."""
+
+    def shrink(backbones, count, words, domains=tuple(MRQA), **source):
+        parts = [(part, name) for part in ("train", "dev") for name in MRQA.values()]
+        mirror(
+            {
+                f"mrqa/{part}/{name}.jsonl.gz": mrqa_file(questions(count, words, seed))
+                for seed, (part, name) in enumerate(parts)
+            }
+        )
+        paper = profiles.PAPER
+        own = tuple(
+            replace(b, source={**b.source, "backbone": name, **source})
+            for b, name in zip(paper.backbones, backbones, strict=False)
+        )
+        monkeypatch.setitem(profiles.PROFILES, "paper", replace(paper, backbones=own, seeds=(0,), domains=domains))
+
+    return shrink
+
+
+def test_the_paper_profile_from_downloads_to_figures(shrunken_paper, tmp_path, cli):
+    shrunken_paper(
+        [small_bert(tmp_path / name, seed, "BertModel") for seed, name in enumerate("ab")], count=8, words=450
+    )
+    out = tmp_path / "paper"
+    status, table, errors = cli(
+        "reproduce", "--profile", "paper", "--out", out, "--only", "mrqa-hotpotqa", "main", "noise", "source-count"
+    )
+    assert status == 0, errors
+    assert "authors protocol" in table and "SpanBERT" in table
+    done = Results.load(out).runs.query("status == 'finished'")
+    assert len(done) == 2 * (8 + 5) + 6 and set(done["stream_length"]) == {16}  # two windows a question
+    names = {path.name[:6] for path in [*out.glob("figures/*.png"), *out.glob("tables/*.tex")]}
+    assert names >= {*(f"fig{number:02}_" for number in range(3, 12)), "table1", "table2", "claims"}
+    with Kernel() as kernel:
+        kernel.execute("07_explore.ipynb", tmp_path / "explored.ipynb", {"results": str(out), "method": "challenger"})
+    assert "Fixed: " in (tmp_path / "explored.ipynb").read_text()
+
+
+def test_the_paper_profile_with_real_xlm_roberta(shrunken_paper, tmp_path, cli):
+    shrunken_paper(["FacebookAI/xlm-roberta-base"], count=3, words=8, domains=tuple(MRQA)[:3], epochs=2)
+    paper = profiles.PROFILES["paper"]
+    profiles.PROFILES["paper"] = replace(
+        paper, backbones=(replace(paper.backbones[0], studies={"main": ("mrqa-squad",)}),)
+    )
+    out = tmp_path / "paper"
+    status, _, errors = cli("reproduce", "--profile", "paper", "--out", out, "--only", "co-ucb")
+    assert status == 0, errors
+    (summary,) = [json.loads(path.read_text()) for path in out.glob("runs/main-*/summary.json")]
+    assert [arm["count"] for arm in summary["arms"]] == [3, 3]
+    assert [len(json.loads(path.read_text())["losses"]) for path in out.glob("runs/source-*/summary.json")] == [2, 2]
+    shutil.rmtree(out)  # gigabytes
+
+
+def test_the_pretraining_intervention_on_local_checkpoints(tmp_path, files, cli, monkeypatch):
+    setting = robustness_grid.Setting(
+        "own", (8, 32), {"task": "qa", "train": files["stream"], "dev": files["dev"], "shifted": [files["stream"]]}
+    )
+    models = [
+        robustness_grid.Model(
+            f"m{n}",
+            {"pretraining": f"{n} tokens"},
+            {"backbone": small_bert(tmp_path / n, seed, "BertModel"), "learning_rates": [0.01]},
+        )
+        for seed, n in enumerate(("few", "many"))
+    ]
+    monkeypatch.setitem(robustness_grid.GRIDS, "paper", ([setting], models))
+    monkeypatch.setitem(profiles.PROFILES, "paper", replace(profiles.PAPER, backbones=(), seeds=(0,)))
+    status, table, errors = cli("reproduce", "--profile", "paper", "--out", tmp_path / "out")
+    assert status == 0 and "many tokens against few tokens" in table, errors
+    findings = (tmp_path / "out/tables/robustness_findings.csv").read_text()
+    assert re.search("pretraining,QA,sample efficiency rises,.*undecided", findings) and re.search(
+        "size,QA,.*not run", findings
+    )
+
+
+@pytest.mark.skipif(
+    not shutil.which("slurmctld") or os.geteuid() != 0, reason="needs Debian's Slurm packages, and root"
+)
+def test_a_sweep_on_slurm_gives_the_local_numbers(shrunken_paper, tmp_path, cli, monkeypatch):
+    shrunken_paper([small_bert(tmp_path / "a", 0, "BertModel")], count=20, words=8, domains=tuple(MRQA)[:3])
+    paper = profiles.PROFILES["paper"]
+    profiles.PROFILES["paper"] = replace(
+        paper, backbones=(replace(paper.backbones[0], studies={"main": ("mrqa-squad",)}),)
+    )
+    script, state = ROOT / "scripts" / "one-node-slurm", tmp_path / "slurm"
+    monkeypatch.setenv("SLURM_CONF", str(state / "slurm.conf"))
+    try:
+        subprocess.run([script, "start", state], check=True, timeout=120)
+        arguments = ["reproduce", "--profile", "paper", "--out", tmp_path / "out", "--only", "co-ucb", "--slurm"]
+        assert "refused" in cli(*arguments, "slurm_partition=nowhere")[2]
+        status, _, errors = cli(*arguments, "timeout_min=10")
+    finally:
+        subprocess.run([script, "stop", state], check=True, timeout=120)
+    assert status == 0, errors
+    assert re.findall(r"done (\w+)-", errors) == ["source", "source", "main"]
+    assert len(list(tmp_path.glob("out/runs/slurm-logs/*_result.pkl"))) == 3
+    (remote,) = [json.loads(path.read_text()) for path in tmp_path.glob("out/runs/main-*/summary.json")]
+    local = Adaptation.parse(remote["settings"] | {"out": tmp_path / "local"}).execute()
+    assert (local["question_f1"], local["trace"]) == (remote["question_f1"], remote["trace"])
+
+
+def test_a_mistake_gives_one_message_and_no_traceback(tmp_path):
+    result = tta("check", tmp_path / "absent.csv")
+    assert (result.returncode, result.stdout, result.stderr) == (
+        1,
+        "",
+        f"tta: {tmp_path}/absent.csv: no such file or directory.\n",
+    )

@@ -259,3 +259,16 @@ def test_any_shape_of_record_is_read_or_refused(shape):
         assert "list: " in str(error)
     else:
         assert all(example.question and example.context.strip() for example in examples)
+
+
+@pytest.mark.parametrize("offset", ["1200", "1200.0", "1,200", "1.200", "1 200", "1.2E+03"])
+def test_an_offset_may_be_written_as_spreadsheets_do(offset):
+    (example,) = load_examples([{"question": "Q", "context": "ab " * 600, "answer": "ab", "answer_start": offset}])
+    assert places(example) == [(1200, 1202)]
+
+
+def test_typed_spaces_decomposed_accents_and_fences(saved):
+    (example,) = load_examples(saved('question, context, answer, start\nWo?, "Ja, Ko\u0308ln.", Köln, n/a\n'))
+    assert (example.context, places(example)) == ("Ja, Ko\u0308ln.", [(4, 9)])
+    with pytest.raises(TTAError, match="code fence"):
+        load_examples(saved('```json\n{"question": "Q", "context": "P"}\n```'))

@@ -1,6 +1,7 @@
 """The `tta` command. Imports wait until a command needs them, so that `--help` is instant."""
 
 import argparse
+import io
 import json
 import logging
 import os
@@ -256,6 +257,8 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = _parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # users' text, on a terminal that lacks its letters
     logging.basicConfig(format="%(message)s")
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that kernels are stopped, as on Ctrl-C
     try:

@@ -3,6 +3,7 @@
 import ast
 import json
 import re
+import unicodedata
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from itertools import zip_longest
@@ -49,11 +50,16 @@ def stated_answers(cell: Any, starts: Any = None) -> list[tuple[str, int | None]
 
 def _offset(value: Any) -> int | None:
     text = as_text(value).strip()
-    if not text:
+    if text.casefold() in ("", "-", "na", "n/a", "#n/a", "nan", "null", "none"):
         return None
-    if not (match := re.fullmatch(r"(-?\d{1,9})(?:[.,]0+)?|(\d{1,3}(?:[,.' \xa0\u202f]\d{3})+)", text)):
-        raise InputError(f"the answer's offset {text[:40]!r} is not a whole number")
-    return int(re.sub(r"[^-\d]", "", match[2] or (text if re.fullmatch(r"[1-9]\d*[.,]000", text) else match[1])))
+    if re.fullmatch(
+        r"[1-9]\d{0,2}(?:[,.' \xa0\u202f]\d{3})+", text
+    ):  # an offset has no decimals, so these group digits
+        return int(re.sub(r"\D", "", text))
+    with suppress(ValueError):
+        if (number := float(text.replace(",", "."))).is_integer():
+            return int(number)
+    raise InputError(f"the answer's offset {text[:40]!r} is not a whole number")
 
 
 def detected_spans(context: str, detected: Any, report: Report) -> Iterator[Span]:
@@ -93,8 +99,10 @@ def locate(context: str, text: str, start: int | None, report: Report) -> list[S
 def _occurrences(context: str, text: str, exact_first: bool = False) -> list[Span]:
     if not text.strip():
         return []
-    body = r"\s+".join(map(re.escape, text.split())).replace("'", "’").replace("’", "['’]")
-    for pattern in (rf"(?<!\w){body}(?!\w)", body):
+    # White space, apostrophes and accents are each written in several ways.
+    forms = dict.fromkeys([text, *(unicodedata.normalize(form, text) for form in ("NFC", "NFD"))])
+    body = "|".join(re.sub("['’]", "['’]", r"\s+".join(map(re.escape, form.split()))) for form in forms)
+    for pattern in (rf"(?<!\w)(?:{body})(?!\w)", body):
         for flags in (0, re.IGNORECASE) if exact_first else (re.IGNORECASE,):
             if found := [Span(m.start(), m.end(), m.group()) for m in re.finditer(pattern, context, flags)]:
                 return found

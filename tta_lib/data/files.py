@@ -49,6 +49,8 @@ def read_records(path: Path, columns: Columns, account: Account, encoding: str |
         raw = _as_utf8(raw, encoding, account)
         if not re.search(rb"\S", raw):
             raise InputError("the file is empty")
+        if re.match(rb'\s*(```|//|#)[^\n]*\n\s*[\[{]\s*[{"]', raw):
+            raise InputError("a comment or a code fence stands before the JSON; remove it")
         if re.match(rb'\s*(\{\s*["}]|\[\s*[\[\]{])', raw):
             yield from _from_json(raw, account)
         else:

@@ -41,8 +41,10 @@ def from_delimited(text: str, columns: Columns, account: Account) -> Records:
     heads = {separator: _head(text, separator) for separator in _SEPARATORS}
     separator = max(heads, key=lambda s: max((_header_fit(cells, columns) for cells in heads[s]), default=(0, 0, 0)))
     account.format = _SEPARATORS[separator]
+    header = max(heads[separator], key=lambda cells: _header_fit(cells, columns), default=[])
+    spaced = len(header) > 1 and all(cell.startswith(" ") for cell in header[1:])  # typed as "a, b, c"
     try:
-        rows = list(_split(text, separator, strict=True))
+        rows = list(_split(text, separator, strict=True, skipinitialspace=spaced))
     except InputError:
         if separator != "\t":
             raise

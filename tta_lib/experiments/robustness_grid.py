@@ -28,8 +28,6 @@ class Model:
     variants: Mapping[str, str]
     """Its name in each intervention. The first model listed for an intervention is the baseline."""
     values: Mapping[str, Any]
-    only: tuple[str, ...] = ()
-    """The settings that it runs in, if not all."""
 
 
 def _setting(
@@ -108,7 +106,6 @@ _QUICK = {
 }
 _TINY = {"backbone": TINY, "learning_rates": (2e-4, 8e-4)}
 _TEXT = {"window_tokens": 96, "question_tokens": 1, "window_step": 1, "dev_size": 300, **_QUICK}
-_FEW = ("sst2", "snli")
 SMALL = (
     (
         _setting(
@@ -151,7 +148,7 @@ def declare(plan: Plan, seeds: tuple[int, ...], data_dir: str) -> None:
             variants.pop("prompting", None)
         if values["task"] == "nli" and data_dir and Path(data_dir, MEDNLI).is_file():
             values["shifted"] = (*values["shifted"], Path(data_dir, MEDNLI))
-        if variants and (not model.only or setting.name in model.only):
+        if variants:
             plan.facts["robustness"] = CAVEATS.get(plan.name, "")
             labels = {"backbone": model.label, "target": setting.name, "method": adapter, "model": values["backbone"]}
             for size in (

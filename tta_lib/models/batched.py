@@ -22,9 +22,13 @@ class Task(NamedTuple):
 
 
 class BatchedEngine:
-    def __init__(self, model: Any, forward: Callable[[dict[str, Tensor]], Tensor], dtype: torch.dtype) -> None:
+    def __init__(
+        self, model: Any, forward: Callable[[dict[str, Tensor]], Tensor], dtype: torch.dtype, gpu: bool
+    ) -> None:
         self.model, self.forward, self.dtype = model, forward, dtype
-        self.batch_tokens = 8192 if model.device.type == "cuda" else 2048
+        self.batch_tokens = 8192 if gpu else 2048
+        # A CPU pays for every padded token; a GPU pays more for another launch.
+        self.shortest_share = 0.5 if gpu else 0.7
 
     def infer(self, rows: Sequence[Row], dropout_seed: int | None, keep: bool = False) -> list[np.ndarray]:
         """Each row's output. The host waits for the device once, at the end."""
@@ -75,14 +79,14 @@ class BatchedEngine:
     def _chunks(self, tasks: Sequence[Task]) -> Iterator[list[int]]:
         """Indices of tasks of like length, longest first, within the token budget."""
         lengths = [max(len(row.ids) for row in task.rows) for task in tasks]
-        # A CPU pays for every padded token; a GPU pays more for another launch.
-        shortest_share = 0.5 if self.model.device.type == "cuda" else 0.7
         chunk: list[int] = []
         rows = 0
         for index in sorted(range(len(tasks)), key=lambda index: -lengths[index]):
             rows += len(tasks[index].rows)
             width = lengths[chunk[0]] if chunk else 0
-            if chunk and (rows * width > self.batch_tokens or (rows > 4 and lengths[index] < shortest_share * width)):
+            if chunk and (
+                rows * width > self.batch_tokens or (rows > 4 and lengths[index] < self.shortest_share * width)
+            ):
                 yield chunk
                 chunk, rows = [], len(tasks[index].rows)
             chunk.append(index)

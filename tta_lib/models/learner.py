@@ -28,7 +28,7 @@ class Learner:
         self._average: dict[str, Tensor] = {}
         if self.device.type == "cpu" and self.dtype == torch.bfloat16:
             model.set_attn_implementation("eager")  # the CPU's bfloat16 SDPA goes backward five times slower
-        self.engine: Any = BatchedEngine(model, self._forward, self.dtype)
+        self.engine: Any = BatchedEngine(model, self._forward, self.dtype, gpu=self.device.type != "cpu")
 
     def _forward(self, inputs: dict[str, Tensor]) -> Tensor:
         raise NotImplementedError

@@ -81,7 +81,7 @@ class RowwiseEngine:
             size = len(row.ids)
             cost = len(self.layers) * size * (17 * self._width + 2 * self.heads * size) * self.dtype.itemsize
             kept = keep and self._graph_bytes + cost <= KEPT_GRAPH_BYTES
-            with torch.enable_grad() if kept else torch.inference_mode(False), torch.set_grad_enabled(kept):
+            with torch.set_grad_enabled(kept):
                 logits = self._forward(row, dropout_seed)
             if kept:
                 self._graphs[row.ids.tobytes(), dropout_seed] = logits

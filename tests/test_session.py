@@ -104,6 +104,12 @@ def test_offline_mode_trains_only_the_chosen_model_afterwards(open_session):
     assert weights(Session.open(session.folder, read_only=True, device="cpu")) == weights(session)
 
 
+def test_a_resume_keeps_the_precision_and_engine(open_session):
+    session = drive(open_session(precision="bfloat16", engine="batched"), STREAM)
+    session.close(checkpoint=False)
+    assert weights(Session.open(session.folder, read_only=True, device="cpu")) == weights(session)
+
+
 def test_replay_learns_from_earlier_verdicts_again(open_session, monkeypatch):
     sizes, session = [], open_session(method="pseudo-label", replay=1.5)
     monkeypatch.setattr(Reader, "learn", lambda reader, lessons, divisor: sizes.append(len(lessons)))

@@ -241,6 +241,19 @@ def test_the_paper_profile_with_real_xlm_roberta(shrunken_paper, tmp_path, cli):
     shutil.rmtree(out)  # gigabytes
 
 
+def test_the_documented_robustness_sweep_runs_on_own_files(tmp_path, cli, monkeypatch):
+    spec = yaml.safe_load(re.search("```yaml\n(.*?)```", (ROOT / "docs" / "robustness.md").read_text(), re.DOTALL)[1])
+    backbones = [small_bert(tmp_path / name, seed, "BertModel") for seed, name in enumerate(("first", "second"))]
+    spec["grid"] = {"backbone": backbones, "train_size": [8, 16]}
+    for name in ("reviews-train.csv", "reviews-dev.csv", "tweets.csv"):
+        (tmp_path / name).write_text("text,label\n" + "".join(f"ferry {n},{n % 2}\n" for n in range(30)))
+    (tmp_path / "own.yaml").write_text(yaml.safe_dump(spec))
+    monkeypatch.chdir(tmp_path)
+    status, table, errors = cli("sweep", "own.yaml")
+    assert status == 0 and "second against first" in table and "tweets.csv" in table, errors
+    assert [path.name for path in tmp_path.glob("results/own/figures/*.png")] == ["robustness_own.png"]
+
+
 def test_the_pretraining_intervention_on_local_checkpoints(tmp_path, files, cli, monkeypatch):
     setting = robustness_grid.Setting(
         "own", (8, 32), {"task": "qa", "train": files["stream"], "dev": files["dev"], "shifted": [files["stream"]]}
@@ -253,8 +266,8 @@ def test_the_pretraining_intervention_on_local_checkpoints(tmp_path, files, cli,
         )
         for seed, n in enumerate(("few", "many"))
     ]
-    monkeypatch.setitem(robustness_grid.GRIDS, "paper", ([setting], models))
-    monkeypatch.setitem(profiles.PROFILES, "paper", replace(profiles.PAPER, backbones=(), seeds=(0,)))
+    monkeypatch.setitem(robustness_grid.GRIDS, "paper", robustness_grid.Grid([setting], models, seeds=(0,)))
+    monkeypatch.setitem(profiles.PROFILES, "paper", replace(profiles.PAPER, backbones=()))
     status, table, errors = cli("reproduce", "--profile", "paper", "--out", tmp_path / "out")
     assert status == 0 and "many tokens against few tokens" in table, errors
     findings = (tmp_path / "out/tables/robustness_findings.csv").read_text()

@@ -64,7 +64,8 @@ def _split(text: str, separator: str, **dialect: Any) -> Rows:
     number = 0
     try:
         for number, cells in enumerate(reader, 1):
-            yield number, cells
+            if cells:
+                yield number, cells
     except csv.Error as error:
         raise InputError(f"row {number + 1} has an unclosed or stray quotation mark ({error})") from error
 

@@ -17,7 +17,9 @@ from tta_lib.experiments.sweep import execute, sweep
 from tta_lib.report.build import headline
 from tta_lib.storage import read_json
 
-REPORTS = {"adaptation": ("03_compare.ipynb", "04_beyond_the_paper.ipynb"), "robustness": ("06_robustness.ipynb",)}
+_ADAPTATION, _ROBUSTNESS = ("03_compare.ipynb", "04_beyond_the_paper.ipynb"), ("06_robustness.ipynb",)
+# The notebooks that draw each study, where they are not the adaptation ones.
+_DRAWN_BY = {"robustness": _ROBUSTNESS, "source-size": _ROBUSTNESS, "sweep": _ADAPTATION[:1]}
 
 
 def run_one(settings: RunSettings) -> dict[str, Any]:
@@ -62,8 +64,8 @@ def _draw(plan: Plan) -> None:
     stamp: Path = plan.out / "runs" / "drawn"
     stamp.unlink(missing_ok=True)
     print("Drawing figures and tables.", file=sys.stderr)
-    studies = {"robustness" if run.labels["study"] == "robustness" else "adaptation" for run in plan.runs.values()}
+    notebooks = {name for run in plan.runs.values() for name in _DRAWN_BY.get(run.labels["study"], _ADAPTATION)}
     with Kernel() as kernel:
-        for notebook in sorted(name for study in studies for name in REPORTS[study]):
+        for notebook in sorted(notebooks):
             kernel.execute(notebook, plan.out / "runs" / notebook, {"results": str(plan.out)})
     stamp.touch()

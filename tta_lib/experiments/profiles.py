@@ -63,7 +63,7 @@ PAPER = Profile(
 )
 
 _SIX = ("squad", "newsqa", "nq", "amazon", "reddit", "policyqa")
-_THREE = ("squad", "reddit", "policyqa")
+_TWO = ("reddit", "policyqa")  # a mild shift and the strongest
 _SHORT = {"passage_words": 64, "precision": "fastest"}
 SMALL = Profile(
     "small",
@@ -76,9 +76,9 @@ SMALL = Profile(
              "dev_size": 500, **_SHORT},
             # For a model this small, one large batch costs less than sixteen unpadded calls.
             {"stream_length": 1024, "dev_size": 500, "engine": "batched", **_SHORT},
-            {"tuning": ("new-wiki", "policyqa"), "main": _SIX, "noise": _SIX, "source-count": ("reddit", "policyqa"),
-             "challenger-noise": _SIX, "ablation": _THREE, "users": _THREE, "rivals": _THREE, "drift": ("policyqa",),
-             "source-size": ("reddit", "policyqa")},
+            {"tuning": ("new-wiki", "policyqa"), "main": _SIX, "noise": _SIX, "source-count": _TWO,
+             "challenger-noise": _SIX, "ablation": _TWO, "users": _TWO, "rivals": _TWO, "drift": ("policyqa",),
+             "source-size": _TWO},
             rate_grid=(3e-5, 1e-4, 3e-4),
             rates={
                 **dict.fromkeys(("bandit", "ucb", "ucb-preference", "bandit-negative", "tent", "pseudo-label"), 3e-5),

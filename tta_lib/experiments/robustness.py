@@ -99,10 +99,14 @@ class RobustnessRun(FineTuning):
         with self.claimed():
             learner, tuning = self._tuned(train, tune) if train else (self._learner(0), {})
             scores = [
-                {"eval_set": short_name(spec).removesuffix(":dev"), "in_distribution": spec == self.dev,
-                 "score": self._score(learner, items), "eval_size": len(items)}
+                {
+                    "eval_set": short_name(spec).removesuffix(":dev").removesuffix(".jsonl"),
+                    "in_distribution": spec == self.dev,
+                    "score": self._score(learner, items),
+                    "eval_size": len(items),
+                }
                 for spec, items in sets.items()
-            ]  # fmt: skip
+            ]
         return {
             "examples": len(train),
             "learning_rate": learner.settings.learning_rate,

@@ -134,7 +134,7 @@ def plan_profile(profile: Profile, out: Path, data_dir: str = "") -> Plan:
     plan = Plan(profile.name, out, profile.caveat, facts={"first_domain": profile.domains[0]})
     for backbone in profile.backbones:
         _Grid(plan, profile, backbone, {"data_dir": data_dir}).declare()
-    robustness_grid.declare(plan, profile.seeds, data_dir)
+    robustness_grid.declare(plan, data_dir)
     return plan
 
 

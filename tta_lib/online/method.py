@@ -52,10 +52,6 @@ def winner_only(verdict: Verdict, policy: Policy) -> Sequence[int]:
     return [arm for arm, won in zip(verdict.query.arms, credit_winner(verdict), strict=True) if won]
 
 
-def leader(verdict: Verdict, policy: Policy) -> Sequence[int]:
-    return [policy.best()]
-
-
 @dataclass(frozen=True)
 class Method:
     """With only a name and a policy, this is UCB's loop for one arm and Co-UCB's for two."""

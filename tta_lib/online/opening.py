@@ -95,7 +95,7 @@ def _resolve(
     given = {name: value for name, value in given.items() if value is not None}
     if not config:
         return chosen, SessionSettings.parse({**chosen.defaults, **given})
-    stored = {name: value for name, value in config["settings"].items() if name not in SessionSettings.INCIDENTAL}
+    stored = {name: value for name, value in config["settings"].items() if name != "device"}
     settings = SessionSettings.parse({**stored, **given})
     before = {"method": config["method"], **SessionSettings.parse(stored).model_dump(exclude=set(settings.INCIDENTAL))}
     folders.require_same(

@@ -37,7 +37,7 @@ class FeedbackPanel(widgets.HBox):
         self.passage = widgets.HTML(layout={"max_height": "22em", "overflow": "auto"})
         self.buttons = widgets.HBox(layout={"flex_flow": "row wrap"})
         left = widgets.VBox([self.question, self.buttons, self.message, self.passage], layout={"flex": "3 1 0"})
-        super().__init__([left, widgets.VBox([self.standing], layout={"flex": "0 0 19em", "margin": "0 0 0 1.5em"})])
+        super().__init__([left, widgets.VBox([self.standing], layout={"flex": "0 0 21em", "margin": "0 0 0 1.5em"})])
         self._advance()
 
     def _judge(self, query: Query, choice: int | Choice, button: Any) -> None:
@@ -105,7 +105,8 @@ def _key(example: Example) -> tuple[str, str]:
 def _standing(session: Session, left: int) -> str:
     """Models are numbered, not named, so that the person judges answers and not reputations."""
     rows = "".join(
-        f"<tr><td>Model&nbsp;{s.arm + 1}</td><td style='width:6em'><div style='background:#ddd;height:.6em'>"
+        f"<tr style='font-weight:{'bold' if s.trials and s.arm == session.best() else 'normal'}'>"
+        f"<td>Model&nbsp;{s.arm + 1}</td><td style='width:6em'><div style='background:#ddd;height:.6em'>"
         f"<div style='margin-left:{s.low:.0%};width:{max(s.high - s.low, 0.02):.0%};height:100%;background:#555'></div>"
         f"</div></td><td style='white-space:nowrap'>&nbsp;"
         + (f"{s.mean:.2f} ({s.low:.2f}–{s.high:.2f})" if s.trials else "untried")
@@ -114,5 +115,5 @@ def _standing(session: Session, left: int) -> str:
     )
     return (
         f"<p><b>{len(session.verdicts)} verdicts in</b>, {left} questions left</p>"
-        f"<table>{rows}</table><small>Mean reward, with a 95% interval.</small>"
+        f"<table>{rows}</table><small>Mean reward, with a 95% interval. Bold is the current choice.</small>"
     )

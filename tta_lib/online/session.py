@@ -18,6 +18,7 @@ from tta_lib.online import opening, review, sheets
 from tta_lib.online.journal import Event
 from tta_lib.online.ledger import Ledger
 from tta_lib.online.method import Method
+from tta_lib.online.policies import Policy
 from tta_lib.online.pool import Source
 from tta_lib.online.queries import SKIP, Choice, Query, Verdict
 from tta_lib.seeding import rng
@@ -30,6 +31,8 @@ class Session:
     def __init__(self, opened: opening.Opened) -> None:
         self.folder, self.settings, self.method, self.pool = opened.folder, opened.settings, opened.method, opened.pool
         self.policy = self.method.policy(len(self.pool), self.settings.seed)
+        if not isinstance(self.policy, Policy):
+            raise InputError(f"The policy of {self.method.name!r} must be a subclass of tta_lib.Policy.")
         self.policy.untried_bonus = 1.0 if self.settings.untried_bonus == "one" else math.inf
         self.ledger = Ledger()
         self.notes: list[dict[str, Any]] = []

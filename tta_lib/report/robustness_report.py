@@ -111,12 +111,15 @@ def _scale(results: Results, intervention: str = "") -> str:
     if not len(table):
         return f"Profile {results.facts['name']}. Not run."
     trained = table["train_size"][table["train_size"] > 0]
+    planned = results.facts.get("robustness", {"runs": 0, "caveat": ""})
+    missing = planned["runs"] - results.tables["robustness"]["run"].nunique()
     backbones = ", ".join(name.rpartition("/")[2] for name in table["backbone"].unique())
     sets, seeds = ", ".join(map(label, table["train_set"].unique())), ", ".join(map(str, sorted(set(table["seed"]))))
     return (
         f"Profile {results.facts['name']}. Backbones {backbones}; trained on {trained.min():,} to {trained.max():,} "
         f"examples of {sets}; scored on up to {table['eval_size'].max():,} a set; seeds {seeds}. "
-        f"{results.facts.get('robustness', '')}"
+        + f"{missing} of the study's {planned['runs']} planned runs are missing. " * (missing > 0)
+        + planned["caveat"]
     )
 
 

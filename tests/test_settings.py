@@ -38,6 +38,8 @@ def test_values_are_coerced_as_papermill_delivers_them():
         ({"protocol": "author"}, "Did you mean 'authors'"),
         ({"batch_size": "many"}, "batch_size='many'.*integer"),
         ({"batch_size": True}, "batch_size=True"),
+        ({"learning_rate": "fast"}, "learning_rate='fast'.*number"),
+        ({"learning_rate": -1}, "greater than or equal to 0"),
         ({"noise_rate": 2}, "noise_rate=2.*less than or equal to 1"),
         ({"learning_rate": "nan"}, "finite"),
         ({"dev": None}, "'dev' is required"),
@@ -46,6 +48,11 @@ def test_values_are_coerced_as_papermill_delivers_them():
 def test_a_wrong_setting_is_named(change, message):
     with pytest.raises(TTAError, match=message):
         Adaptation.parse(BASE | change)
+
+
+def test_the_default_rate_follows_the_width():
+    assert [Adaptation.parse(BASE).rate_for(width) for width in (128, 384, 768)] == [1e-4, 2.5e-5, 1e-5]
+    assert Adaptation.parse(BASE | {"learning_rate": 0.5}).rate_for(128) == 0.5
 
 
 def test_a_protocol_is_a_preset_that_single_settings_override():

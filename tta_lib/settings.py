@@ -49,8 +49,8 @@ class Settings(BaseModel):
         annotation = cls.model_fields[name].annotation
         if isinstance(value, np.generic | np.ndarray):
             value = value.tolist()
-        if isinstance(value, bool) and annotation in (int, float):
-            raise InputError(f"Setting {name}={value!r}: input should be a number.")
+        if isinstance(value, bool) and annotation is not bool:
+            raise InputError(f"Setting {name}={value!r}: it is not a switch.")
         if get_origin(annotation) is not tuple:
             return _path_as_text(value)
         if isinstance(value, str) and value.startswith(("[", "(")):

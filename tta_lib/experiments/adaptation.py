@@ -59,10 +59,10 @@ class Adaptation(RunSettings, SessionSettings):
     def from_notebook(cls, namespace: Mapping[str, Any]) -> Self:
         values = notebook_parameters(namespace, cls.model_fields)
         if values.get("sources") is None:
-            from tta_lib.experiments.studies import DEMO_RATE, demo_sources
+            from tta_lib.experiments.studies import demo_sources
 
             cls.parse({**values, "sources": "unset"})  # a mistake stops before any training
-            values |= {"sources": demo_sources(), "learning_rate": values.get("learning_rate") or DEMO_RATE}
+            values["sources"] = demo_sources()
         return cls.parse(values)
 
     def resolved_method(self) -> Method:

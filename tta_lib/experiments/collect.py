@@ -74,6 +74,8 @@ def _adaptation_rows(run: Run, summary: dict[str, Any]) -> Rows:
     settings, names = run.settings.model_dump(), run.labels["sources"]
     row = {**run.labels, "sources": len(names), **{key: settings[key] for key in _SETTINGS}}
     row |= {"drift": settings["drift"] if settings["then"] else "", "status": "finished" if summary else "missing"}
+    if row["learning_rate"] == "auto":  # it may differ from source to source
+        row["learning_rate"] = None
     if not summary:
         yield "runs", row
         return

@@ -109,7 +109,7 @@ class RobustnessRun(FineTuning):
             ]
         return {
             "examples": len(train),
-            "learning_rate": learner.settings.learning_rate,
+            "learning_rate": learner.learning_rate,
             "tuning": tuning,
             "scores": scores,
         }

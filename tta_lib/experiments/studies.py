@@ -24,7 +24,6 @@ _UNTUNED = ("best-source", "weight-average", "ensemble")  # they learn nothing
 # A variant of a method takes that method's rate, so that it differs in one thing.
 _RATE_OF = {"co-ucb-discounted": "co-ucb", **dict.fromkeys(ABLATIONS, "challenger")}
 SOURCE_SHARES = (1 / 16, 1 / 4)
-DEMO_RATE = DEMO.backbones[0].adapt["learning_rate"]
 
 
 @dataclass

@@ -24,7 +24,8 @@ class Learner:
         self.dtype = pick_dtype(settings.precision, self.device)
         self.steps = 0
         self.trainable = _choose_trainable(model, settings.trainable)
-        self.optimiser = torch.optim.AdamW(self.trainable.values(), settings.learning_rate, weight_decay=0, fused=True)
+        self.learning_rate = settings.rate_for(getattr(model.config, "hidden_size", 768))
+        self.optimiser = torch.optim.AdamW(self.trainable.values(), self.learning_rate, weight_decay=0, fused=True)
         self._average: dict[str, Tensor] = {}
         if self.device.type == "cpu" and self.dtype == torch.bfloat16:
             model.set_attn_implementation("eager")  # the CPU's bfloat16 SDPA goes backward five times slower
@@ -60,7 +61,7 @@ class Learner:
             if not torch.isfinite(loss + norm):
                 raise RunError(
                     f"The loss or gradient of {self.name} is not finite at its update {self.steps + 1}, which was not "
-                    f"applied. Try a learning_rate below {self.settings.learning_rate:g}."
+                    f"applied. Try a learning_rate below {self.learning_rate:g}."
                 )
             self.optimiser.step()
         finally:

@@ -2,7 +2,7 @@
 
 from typing import ClassVar, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, NonNegativeFloat, model_validator
 
 from tta_lib.errors import InputError
 from tta_lib.settings import Settings
@@ -25,8 +25,8 @@ class ModelSettings(Settings):
     """Allow "no answer", for models trained on SQuAD 2.0."""
     decode: Literal["valid", "independent"] = "valid"
     """For an example that is one window: its best valid span, or the start's and the end's own argmax."""
-    learning_rate: float = Field(default=1e-5, ge=0)
-    """AdamW's rate, without weight decay."""
+    learning_rate: NonNegativeFloat | Literal["auto"] = "auto"
+    """AdamW's rate, without weight decay. `auto` follows each model's width: 1e-4 at 128, 1e-5 at 768."""
     trainable: Literal["encoder", "all", "layer-norm"] = "encoder"
     """What learns. `encoder` is everything but the embeddings."""
     dropout: bool = False
@@ -43,6 +43,10 @@ class ModelSettings(Settings):
     """Of the arithmetic; weights stay float32. `auto` is bfloat16 on CUDA; `fastest` also on CPUs that have it."""
     engine: Literal["auto", "batched"] = "auto"
     """`batched` forces the GPU's way of running a model on any device."""
+
+    def rate_for(self, width: int) -> float:
+        """Stored sessions replay with this rule, so it must not change."""
+        return float(f"{1e-5 * (768 / width) ** 1.3:.1e}") if self.learning_rate == "auto" else self.learning_rate
 
     @model_validator(mode="after")
     def _windows_skip_nothing(self) -> Self:

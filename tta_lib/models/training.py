@@ -38,7 +38,7 @@ def fine_tune(
     """
     if not items:
         raise InputError("There is nothing to train on: no example has an answer inside its passage.")
-    peak, per_epoch = learner.settings.learning_rate, math.ceil(len(items) / batch_size)
+    peak, per_epoch = learner.learning_rate, math.ceil(len(items) / batch_size)
     total, rising = epochs * per_epoch, int(warmup * epochs * per_epoch)
     position = checkpoint.load(folder, [learner], lambda position: True) if folder else None
     losses: list[float] = position["losses"] if position else []

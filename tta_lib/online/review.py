@@ -122,7 +122,7 @@ pipeline_tag: question-answering
 # {_markdown(_public_name(reader.name))}, adapted from feedback
 
 tta_lib {tta_lib.__version__} chose and adapted this extractive-QA model with {_markdown(session.method.name)}.
-It took {reader.steps} updates at learning rate {settings.learning_rate:g}, seed {settings.seed}. The session had \
+It took {reader.steps} updates at learning rate {reader.learning_rate:g}, seed {settings.seed}. The session had \
 {len(session.verdicts)} verdicts and had learned from {session.learned}. The source model's licence and limits apply.
 
 | Source | Trials | Mean reward (95% interval) |

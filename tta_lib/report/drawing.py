@@ -9,7 +9,7 @@ import pandas as pd
 from tta_lib.report.results import Results
 from tta_lib.report.style import Plot, colour, in_order, label, mark_missing, panels
 
-BAND = "Lines are means over seeds; bands run from the lowest seed to the highest. "
+BAND = "Lines are means over seeds; bands or vertical lines run from the lowest seed to the highest. "
 POINTS = "Bars are means; points are seeds. "
 Draw = Callable[[Any, pd.DataFrame], None]
 
@@ -28,12 +28,16 @@ def by_target(results: Results, runs: pd.DataFrame, title: str, caption: str, x:
     return figure
 
 
-def band(ax: Any, rows: pd.DataFrame, x: str, y: str, color: str, name: str, **style: Any) -> None:
+def band(ax: Any, rows: pd.DataFrame, x: str, y: str, color: str, name: str, ticks: bool = False, **style: Any) -> None:
+    """The mean over seeds, and their range: as a band, or as `ticks` where bands would hide each other."""
     if not len(rows) or y not in rows:
         return
     points = rows.groupby(x)[y].agg(["mean", "min", "max"])
     ax.plot(points.index, points["mean"], color=color, label=name, **style)
-    ax.fill_between(points.index, points["min"], points["max"], color=color, alpha=0.15, linewidth=0)
+    if ticks or len(points) == 1:
+        ax.vlines(points.index, points["min"], points["max"], color=color, alpha=0.45, linewidth=0.7)
+    else:
+        ax.fill_between(points.index, points["min"], points["max"], color=color, alpha=0.15, linewidth=0)
 
 
 def method_bands(ax: Any, rows: pd.DataFrame, x: str, y: str, **style: Any) -> None:

@@ -10,7 +10,7 @@ from tta_lib.report.results import Results
 from tta_lib.report.style import ORACLE, SERIES, Plot, colour, label, mark_missing, panels
 
 _VERDICTS = (">", "<", "=")
-_NOISE_STYLES = {0.1: (0, (5, 1.5)), 0.3: (0, (3, 1, 1, 1)), 0.5: (0, (1, 1))}
+_NOISE_MARKERS = {0.1: "o", 0.3: "^", 0.5: "s"}
 _PAIR = ("ucb", "co-ucb")
 
 
@@ -38,7 +38,7 @@ def noise_transitions(results: Results) -> Plot:
                     vmax=1,
                     cbar=False,
                 )
-                ax.tick_params(axis="y", rotation=0)
+                ax.set_yticklabels(_VERDICTS, rotation=0)
             else:
                 mark_missing(ax)
             ax.set(title=f"Noise rate {rate:g}", xlabel="Given verdict", ylabel="True verdict")
@@ -60,7 +60,7 @@ def preference(results: Results) -> Plot:
 
 def _during(results: Results, targets: slice, title: str) -> Plot:
     noisy = results.study("noise")
-    runs = pd.concat([results.study("main", method=_PAIR), noisy[noisy["noise_rate"].isin(_NOISE_STYLES)]])
+    runs = pd.concat([results.study("main", method=_PAIR), noisy[noisy["noise_rate"].isin(_NOISE_MARKERS)]])
     runs = runs[runs["backbone"] == noisy["backbone"].iloc[0]]
     names = runs["target"].unique()
     runs = runs[runs["target"].isin(names[targets] if len(names[targets]) else names[-1:])]
@@ -69,18 +69,12 @@ def _during(results: Results, targets: slice, title: str) -> Plot:
         curves = results.detail("curves", own)
         best_source_line(ax, own)
         method_bands(ax, curves[curves["noise_rate"] == 0], "verdicts", "f1")
-        for rate, dashes in _NOISE_STYLES.items():
-            name = f"Co-UCB, noise {rate:g}"
-            band(
-                ax,
-                curves[curves["noise_rate"] == rate],
-                "verdicts",
-                "f1",
-                colour("co-ucb"),
-                name,
-                linestyle=dashes,
-                lw=1.2,
-            )
+        for place, (rate, marker) in enumerate(_NOISE_MARKERS.items(), 1):
+            rows = curves[curves["noise_rate"] == rate]
+            if len(rows):  # a little apart, so that each range can be told from the others
+                rows = rows.assign(verdicts=rows["verdicts"] * (1 - 0.012 * place))
+                style = {"marker": marker, "linestyle": ":", "linewidth": 1, "markerfacecolor": "white"}
+                band(ax, rows, "verdicts", "f1", colour("co-ucb"), f"Co-UCB, noise {rate:g}", True, **style)
 
     caption = (
         "F1 of the model that each method would return at that point; before any verdict, that is the first source. "

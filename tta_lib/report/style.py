@@ -9,6 +9,7 @@ from typing import Any
 import matplotlib
 import numpy as np
 import seaborn
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 # Okabe and Ito's palette for the main methods, Tol's muted one for the rest: both are colour-blind-safe.
@@ -95,7 +96,9 @@ def panels(
         pairs = [pair for ax in axes.flat for pair in zip(*ax.get_legend_handles_labels(), strict=True)]
         handles = {text: handle for handle, text in pairs} if legend else {}
         across = max(1, min(len(handles), int(width / (0.55 + 0.072 * max(map(len, handles), default=1)))))
-        below, above = 0.14 * len(lines) + 0.12, 0.36 + 0.2 * -(-len(handles) // across)
+        legend_rows = -(-len(handles) // across)
+        across = -(-len(handles) // max(legend_rows, 1))
+        below, above = 0.14 * len(lines) + 0.12, 0.36 + 0.2 * legend_rows
         height = size[1] * rows + below + above
         figure.set_figheight(height)
         figure.text(0.5, 1 - 0.08 / height, title, ha="center", va="top", fontsize=11, weight="bold")
@@ -104,7 +107,9 @@ def panels(
             figure.legend(
                 handles.values(), handles, loc="upper center", bbox_to_anchor=(0.5, 1 - 0.26 / height), ncols=across
             )
-        figure.tight_layout(rect=(0, below / height, 1, 1 - above / height), pad=0.5, h_pad=1, w_pad=1)
+        FigureCanvasAgg(figure)  # one renderer for all measurements; without it, each makes its own
+        for _ in range(2):  # the first pass resizes the axes, which changes their tick labels
+            figure.tight_layout(rect=(0, below / height, 1, 1 - above / height), pad=0.6, h_pad=1, w_pad=1)
         figure.set_layout_engine("none")
 
 

@@ -63,7 +63,7 @@ def peak_flops(device: torch.device) -> dict[str, float]:
     matrix = torch.randn(size, size, device=device)
     ways = {"torch": partial(torch.mm, matrix, matrix)}
     if device.type == "cpu":
-        ways["oneDNN"] = partial(product, matrix, matrix)
+        ways["kit"] = partial(product, matrix, matrix)
     return {name: 2 * size**3 / min(timed(way, device) for _ in range(12)) for name, way in ways.items()}
 
 

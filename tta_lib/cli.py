@@ -138,7 +138,8 @@ def _export(args: Arguments) -> None:
         summary = session.summary(labelled) if labelled else None
         print(session.export(args.out, summary))
         if waiting := len(session.verdicts) - session.learned:
-            print(f"The model has not learned from the last {waiting} verdicts; see Session.flush.", file=sys.stderr)
+            call = "Session.fine_tune" if session.settings.offline else "Session.flush"
+            print(f"The model has not learned from the last {waiting} verdicts; see {call}.", file=sys.stderr)
         if summary:
             print(summary)
 

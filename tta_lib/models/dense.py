@@ -1,13 +1,13 @@
-"""Linear layers for the CPU engine: oneDNN's products, and one weight gradient for many rows."""
+"""Linear layers for the CPU engine: the faster product, and one weight gradient for many rows."""
 
-import platform
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-# torch sends float32 products to MKL, which reaches under half of oneDNN's speed on AMD processors.
-_ONEDNN = torch.backends.mkldnn.is_available() and platform.machine() in ("x86_64", "AMD64")
+# torch sends float32 products to MKL, which reaches under half of oneDNN's speed on AMD processors with AVX-512.
+# Without AVX-512 it is the faster of the two.
+_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
 def product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

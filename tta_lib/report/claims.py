@@ -73,14 +73,12 @@ def _focus(results: Results, backbone: str) -> dict[str, float]:
     runs = results.study("main").query("backbone == @backbone")
     transfer, choices, shares = results.detail("transfer", runs), results.detail("choices", runs), {}
     if len(transfer) and len(choices):
-        ranking = {
-            t: g.groupby("source")["f1"].mean().sort_values(ascending=False).index
-            for t, g in transfer.groupby("target")
-        }
-        for (run, target), group in choices[choices["target"].isin(ranking)].groupby(["run", "target"]):
-            chosen = group["sources"].str.split(" + ", regex=False)
-            on_best = [set(names) == set(ranking[target][: len(names)]) for names in chosen]
-            shares[run] = group["count"][on_best].sum() / group["count"].sum()
+        ranking = transfer.sort_values("f1", ascending=False).groupby(["target", "seed"])["source"].agg(list).to_dict()
+        for (run, target, seed), group in choices.groupby(["run", "target", "seed"]):
+            if ranked := ranking.get((target, seed)):
+                chosen = group["sources"].str.split(" + ", regex=False)
+                on_best = [set(names) == set(ranked[: len(names)]) for names in chosen]
+                shares[run] = group["count"][on_best].sum() / group["count"].sum()
     return shares
 
 

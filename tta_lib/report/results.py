@@ -146,6 +146,8 @@ class Results:
             parts.append(f"targets {', '.join(map(label, done['target'].unique()))}")
             parts.append(f"seeds {', '.join(map(str, sorted(done['seed'].unique())))}")
             parts.append(f"{' and '.join(done['protocol'].unique())} protocol")
+            if len(precisions := sorted(done["precision"].unique())) > 1:
+                parts.append(f"some runs in {' and some in '.join(precisions)}")
         missing = f" {len(runs) - len(done)} of {len(runs)} planned runs are missing." if len(done) < len(runs) else ""
         described = "; ".join(parts) or "Nothing has run"
         return f"Profile {self.facts['name']}. {described}.{missing} {self.facts['caveat']}".strip()

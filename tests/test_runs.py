@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 from helpers import questions, small_bert
 
@@ -10,12 +11,13 @@ from tta_lib.data.metrics import score
 from tta_lib.data.texts import Text
 from tta_lib.experiments.adaptation import Adaptation
 from tta_lib.experiments.measures import _Regret
+from tta_lib.experiments.memory import watched_memory
 from tta_lib.experiments.robustness import RobustnessRun
 from tta_lib.models.classifier import PromptClassifier
 from tta_lib.models.settings import ModelSettings
 from tta_lib.online.users import SimulatedUser
 
-COST = ("seconds", "cpu_seconds", "peak_mib", "settings")
+COST = ("seconds", "cpu_seconds", "peak_mib", "added_mib", "settings")
 
 
 @pytest.fixture
@@ -131,3 +133,13 @@ def test_a_prompt_reads_the_masked_word_as_the_plain_model_does(tmp_path, source
     )
     with pytest.raises(TTAError, match="masked-word head"):
         PromptClassifier.load(sources[0], "nli", ModelSettings())
+
+
+def test_a_runs_memory_leaves_out_what_was_there_before():
+    held, added = np.ones(128 << 20, np.uint8), []
+    for _ in range(2):  # the second round could reuse the first one's pages
+        with watched_memory() as memory:
+            pieces = [np.ones(1 << 20, np.uint8) for _ in range(64)]
+        del pieces
+        added.append(memory["added_mib"])
+    assert added == pytest.approx([64, 64], abs=16) and memory["peak_mib"] > (held.nbytes >> 20) + 48

@@ -115,3 +115,12 @@ def test_only_takes_one_of_each_kind_and_names_a_mistake(tmp_path):
     assert len(plan.select(["main", "tiny", "policyqa", "ucb", "bandit"])) == 5 + 2 * 3
     with pytest.raises(TTAError, match="Did you mean 'policyqa'"):
         plan.select(["policy"])
+
+
+@pytest.mark.parametrize("profile", PROFILES.values(), ids=PROFILES)
+def test_no_run_streams_or_scores_what_a_source_was_trained_on(profile, tmp_path):
+    for run in plan_profile(profile, tmp_path).runs.values():
+        if run.needs:
+            streams = {run.settings.stream, run.settings.then}
+            assert run.settings.dev not in streams
+            assert {source.settings.train for source in run.needs}.isdisjoint({*streams, run.settings.dev})

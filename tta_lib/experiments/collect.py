@@ -29,6 +29,7 @@ _OUTCOMES = (
     "seconds",
     "cpu_seconds",
     "peak_mib",
+    "added_mib",
 )
 
 

@@ -3,14 +3,12 @@
 import hashlib
 import re
 import sys
-import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-import psutil
 from pydantic import Field
 from tqdm import tqdm
 
@@ -18,6 +16,7 @@ from tta_lib.data.catalogue import load_data
 from tta_lib.data.example import Example
 from tta_lib.data.splits import crop, sample
 from tta_lib.errors import InputError
+from tta_lib.experiments.memory import watched_memory
 from tta_lib.models.settings import ModelSettings
 from tta_lib.online import folder as folders
 from tta_lib.seeding import digest
@@ -79,10 +78,10 @@ class RunSettings(ModelSettings):
         if self.finished():
             return read_json(self.folder / "summary.json")
         started, processor = time.perf_counter(), time.process_time()
-        with _peak_memory() as peak:
+        with watched_memory() as memory:
             summary = self._execute()
         seconds = {"seconds": time.perf_counter() - started, "cpu_seconds": time.process_time() - processor}
-        cost = {**{name: round(value, 2) for name, value in seconds.items()}, "peak_mib": peak()}
+        cost = {**{name: round(value, 2) for name, value in seconds.items()}, **memory}
         described = {"kind": type(self).__name__, "identity": self.identity(), "settings": self.model_dump(mode="json")}
         write_json(self.folder / "summary.json", {**described, **cost, **summary})
         self._tidy()
@@ -149,24 +148,6 @@ def file_hash(path: Path) -> str:
         with path.open("rb") as file:
             _file_hashes[key] = hashlib.file_digest(file, "sha256").hexdigest()
     return _file_hashes[key]
-
-
-@contextmanager
-def _peak_memory() -> Iterator[Callable[[], int]]:
-    """The process's highest resident size in MiB during the block, sampled: a kernel outlives its runs."""
-    process, done = psutil.Process(), threading.Event()
-    peak = process.memory_info().rss
-
-    def watch() -> None:
-        nonlocal peak
-        while not done.wait(0.25):
-            peak = max(peak, process.memory_info().rss)
-
-    threading.Thread(target=watch, daemon=True).start()
-    try:
-        yield lambda: peak >> 20
-    finally:
-        done.set()
 
 
 @contextmanager

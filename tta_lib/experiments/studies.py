@@ -109,11 +109,13 @@ class _Grid:
             self.adapt("rivals", target, method, seed)
         drifting = ("co-ucb", "co-ucb-discounted", "challenger")
         for (seed, target), drift, method in product(self.cells("drift"), ("switch", "mix"), drifting):
-            # Both domains have a source in the pool, so the best arm really changes.
+            # Both domains have a source in the pool, so the best arm really changes. Those sources have seen the
+            # training parts, which would flatter online F1, so the stream is made of the dev parts.
             first = self.profile.domains[0]
             domains = [*self.others(target)[:-1], target]
             length = 2 * self.backbone.adapt["stream_length"]
-            changes = {"stream": f"{first}:train", "then": f"{target}:train", "drift": drift, "stream_length": length}
+            parts = {"stream": f"{first}:dev", "then": f"{target}:dev", "dev": f"{target}:tune"}
+            changes = {**parts, "drift": drift, "stream_length": length}
             if drift == "switch" or method != "challenger":
                 self.adapt("drift", target, method, seed, domains, evaluations=1, **changes)
         for (seed, target), share, method in product(

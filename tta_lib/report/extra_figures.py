@@ -70,7 +70,8 @@ def drift(results: Results) -> Plot:
     cells = list(runs.groupby(["backbone", "target", "drift"], sort=False))
     caption = (
         f"F1 of the served answer on the stream itself, in blocks of a twentieth. The first domain is "
-        f"{label(results.facts.get('first_domain', ''))}; both domains have a source in the pool. "
+        f"{label(results.facts.get('first_domain', ''))}; both domains have a source in the pool, which has not seen "
+        "these questions. "
     )
     with panels(1, len(cells), "Streams that drift", caption + BAND + results.scale(runs), size=(4.4, 2.7)) as (
         figure,

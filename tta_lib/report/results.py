@@ -16,6 +16,7 @@ from tta_lib.storage import PathLike, inert_cell, read_json, written_aside
 
 TABLES = ("runs", "curves", "traces", "arms", "choices", "noise", "transfer", "questions", "sources", "robustness")
 _PACKED = ("questions", "arms", "traces")
+_MEASURED = ("f1", "best_source_f1", "dev_size", "decided", "credits", "regret", "cpu_seconds", "added_mib")
 _TEXT = (
     "run", "study", "backbone", "target", "method", "variant", "source", "domain", "best_source", "returned_source",
     "source_by_mean", "source_by_bonus", "drift", "train_set", "eval_set", "true", "given",
@@ -76,16 +77,7 @@ class Results:
         runs = tables["runs"]
         if len(runs):
             runs["variant"] = runs.get("variant", "")
-            for column in (
-                "f1",
-                "best_source_f1",
-                "dev_size",
-                "decided",
-                "credits",
-                "regret",
-                "cpu_seconds",
-                "peak_mib",
-            ):
+            for column in _MEASURED:
                 runs[column] = runs.get(column, np.nan)
             if runs["protocol"].nunique() > 1:  # apart as two backbones are, so that nothing averages over them
                 runs["backbone"] = runs["backbone"].map(label) + ", " + runs["protocol"] + " protocol"

@@ -211,7 +211,7 @@ def _figure(results: Results, intervention: str, title: str) -> Plot | None:
             sizes = sorted(set(own["train_size"]) - {0})
             top.set(
                 xscale="log",
-                title=f"{label(task)}: trained on {label(train_set)}",
+                title=f"Trained on {label(train_set)} ({label(task)})",
                 xlabel="Training examples",
                 ylabel="In-distribution score",
             )

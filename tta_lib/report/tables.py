@@ -134,7 +134,8 @@ def _against(results: Results, runs: pd.DataFrame, reference: str, cost: bool = 
                 f"Over {label(reference)}": gap,
             }
             if cost:
-                row |= {"CPU seconds": round(group["cpu_seconds"].median(), 1), "Peak MiB": group["peak_mib"].median()}
+                seconds, memory = group[["cpu_seconds", "added_mib"]].median()
+                row |= {"CPU seconds": round(seconds, 1), "Added MiB": f"{memory:.0f}".replace("nan", "missing")}
             rows.append(row)
     return pd.DataFrame(rows)
 
@@ -142,8 +143,8 @@ def _against(results: Results, runs: pd.DataFrame, reference: str, cost: bool = 
 def rivals(results: Results) -> Table:
     runs = results.extended("rivals", ("best-source", "bandit", "ucb", "co-ucb", "challenger", "gold"))
     caption = (
-        "F1 is the mean over targets. Time and memory are medians for a whole run, dev scoring included; memory is the "
-        "kernel's resident size, with torch and what earlier runs left in the allocator. "
+        "F1 is the mean over targets. Time and memory are medians for a whole run, dev scoring included; memory is "
+        f"what a run added to its kernel's resident size, in the {runs['added_mib'].count()} runs that record it. "
     )
     frame = _against(results, runs, "co-ucb", cost=True)
     return Table(frame, "Rival methods", caption + _SPREAD + _INTERVAL + ORACLE + results.scale(runs))

@@ -86,7 +86,10 @@ def test_a_dead_kernel_fails_one_run_and_the_next_sweep_resumes_it(grid, tmp_pat
 def test_ctrl_c_leaves_no_kernel(grid, tmp_path):
     path = grid([f"{tmp_path}/once.py:ONCE"], "time.sleep(300)", seed=[0, 1])
     sweep = subprocess.Popen(
-        command("sweep", path, "--out", tmp_path / "out", "--jobs", 2), stderr=subprocess.PIPE, text=True
+        command("sweep", path, "--out", tmp_path / "out", "--jobs", 2),
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background shell job inherits "ignore"
     )
     while not (tmp_path / "once.flag").exists():
         assert sweep.poll() is None

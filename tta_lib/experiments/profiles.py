@@ -25,7 +25,6 @@ class Backbone:
     rate_grid: tuple[float, ...] = ()
     narrower: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """Methods of the main study that run on fewer targets."""
-    noise_rates: tuple[float, ...] = (0.1, 0.3, 0.5, 0.7)
 
 
 @dataclass(frozen=True)
@@ -36,12 +35,12 @@ class Profile:
     backbones: tuple[Backbone, ...]
     """The weakest first."""
     caveat: str = ""
+    noise_rates: tuple[float, ...] = (0.1, 0.3, 0.5, 0.7)
 
 
 _MRQA = tuple(MRQA)
 _PAPER_SOURCE = {"epochs": 3, "learning_rate": 3e-5, "batch_size": 32, "window_step": 128}
 _PAPER_ADAPT = {"protocol": "authors", "stream_length": 100_000, "evaluations": 10}
-_PAPER_NOISE = (0.1, 0.3, 0.5, 0.7, 0.9)
 PAPER = Profile(
     "paper",
     _MRQA,
@@ -52,16 +51,15 @@ PAPER = Profile(
             {"backbone": "FacebookAI/xlm-roberta-base", **_PAPER_SOURCE},
             _PAPER_ADAPT,
             {"main": _MRQA, "noise": _MRQA, "source-count": _MRQA[:4]},
-            noise_rates=_PAPER_NOISE,
         ),
         Backbone(
             "spanbert",
             {"backbone": "SpanBERT/spanbert-base-cased", **_PAPER_SOURCE},
             _PAPER_ADAPT,
             {"main": _MRQA, "noise": _MRQA},
-            noise_rates=_PAPER_NOISE,
         ),
     ),
+    noise_rates=(0.1, 0.3, 0.5, 0.7, 0.9),
 )
 
 _SIX = ("squad", "newsqa", "nq", "amazon", "reddit", "policyqa")
@@ -93,8 +91,7 @@ SMALL = Profile(
             {"backbone": MINILM, "train_size": 2400, "epochs": 1, "batch_size": 8, "learning_rate": 2e-4, "warmup": 0.1,
              "dropout": False, "dev_size": 500, **_SHORT},
             {"stream_length": 640, "dev_size": 400, "evaluations": 1, **_SHORT},
-            {"tuning": ("new-wiki", "policyqa"), "main": _SIX, "noise": _TWO},
-            noise_rates=(0.5,),
+            {"tuning": ("new-wiki", "policyqa"), "main": _SIX},
             rate_grid=(2e-5, 6e-5),
             rates={**dict.fromkeys(("bandit", "ucb", "co-ucb", "co-ucb-no-collab"), 2e-5), "challenger": 6e-5},
             narrower={"co-ucb-no-collab": ("squad", "newsqa", "nq", "policyqa"), "ucb-preference": (), "gold": ()},

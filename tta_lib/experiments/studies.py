@@ -90,7 +90,7 @@ class _Grid:
             for method in MAIN:
                 if self.takes_part(method, target):
                     self.adapt("main", target, method, seed)
-        for (seed, target), rate in product(self.cells("noise"), self.backbone.noise_rates):
+        for (seed, target), rate in product(self.cells("noise"), self.profile.noise_rates):
             self.adapt("noise", target, "co-ucb", seed, noise_rate=rate)
         for (seed, target), count, method in product(self.cells("source-count"), (2, 3, 4), ("ucb", "co-ucb")):
             nested = sorted(rng(seed, target, "sources").permutation(5)[:count])

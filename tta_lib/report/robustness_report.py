@@ -133,7 +133,7 @@ def effects(results: Results) -> Table:
             *((e.note, _written(e.efficiency, ".2f")) if e.eval_set == AVERAGE else ("", "")),
             _written(e.robustness, "+.1f"),
         )
-        for e in _effects(results)
+        for e in sorted(_effects(results), key=lambda effect: effect.intervention)
     ]
     columns = [
         "Intervention",
@@ -208,7 +208,7 @@ def _figure(results: Results, intervention: str, title: str) -> Plot | None:
             shifted = ", ".join(label(name) for name in own["eval_set"].unique() if name != AVERAGE)
             for variant, rows in own[own["eval_set"] == AVERAGE].groupby("variant", sort=False):
                 _draw(top, bottom, rows, shades[variant], variant)
-            sizes = sorted(set(own["train_size"]) - {0})
+            sizes = _spaced(sorted(set(own["train_size"]) - {0}))
             top.set(
                 xscale="log",
                 title=f"Trained on {label(train_set)} ({label(task)})",
@@ -220,6 +220,15 @@ def _figure(results: Results, intervention: str, title: str) -> Plot | None:
             bottom.set(xlabel="In-distribution score", ylabel="Mean shifted score")
             bottom.set_title(f"Shifted: {shifted}", fontsize=7)
     return figure
+
+
+def _spaced(sizes: list[int]) -> list[int]:
+    """Those far enough apart on a log axis for their labels not to touch."""
+    kept = sizes[:1]
+    for size in sizes[1:]:
+        if size / kept[-1] >= (sizes[-1] / sizes[0]) ** (1 / 6):
+            kept.append(size)
+    return kept
 
 
 def _draw(top: Any, bottom: Any, rows: pd.DataFrame, shade: str, variant: str) -> None:

@@ -83,10 +83,15 @@ def test_a_dead_kernel_fails_one_run_and_the_next_sweep_resumes_it(grid, tmp_pat
     assert written == {file: file.stat().st_mtime_ns for file in written}
 
 
-def test_ctrl_c_leaves_no_kernel(grid, tmp_path):
-    path = grid([f"{tmp_path}/once.py:ONCE"], "time.sleep(300)", seed=[0, 1])
+@pytest.mark.parametrize("jobs", [2, 1], ids=["sweep", "adapt"])
+def test_ctrl_c_leaves_no_kernel(grid, tmp_path, sources, files, jobs):
+    method = f"{tmp_path}/once.py:ONCE"
+    arguments = ["sweep", grid([method], "time.sleep(300)", seed=[0, 1]), "--jobs", 2]
+    if jobs == 1:
+        arguments = ["adapt", "--method", method, "--source", sources[0], "--set", "batch_size=4"]
+        arguments += ["--stream", files["stream"], "--dev", files["dev"]]
     sweep = subprocess.Popen(
-        command("sweep", path, "--out", tmp_path / "out", "--jobs", 2),
+        command(*arguments, "--out", tmp_path / "out"),
         stderr=subprocess.PIPE,
         text=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background shell job inherits "ignore"
@@ -98,7 +103,7 @@ def test_ctrl_c_leaves_no_kernel(grid, tmp_path):
     sweep.send_signal(signal.SIGINT)
     errors = sweep.communicate(timeout=60)[1]
     assert sweep.returncode == 130 and "Traceback" not in errors
-    assert len(kernels) == 2 and not psutil.wait_procs(kernels, timeout=5)[1]
+    assert len(kernels) == jobs and not psutil.wait_procs(kernels, timeout=5)[1]
 
 
 def test_jobs_share_out_gpus(monkeypatch):

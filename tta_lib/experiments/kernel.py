@@ -66,6 +66,9 @@ class Kernel:
                 raise RunError(error.evalue) from error
             self.stop()
             raise RunError(f"{error.ename}: {error.evalue[:300]} (see {copy})") from error
+        except KeyboardInterrupt:
+            logging.getLogger("asyncio").setLevel(logging.CRITICAL)  # or the abandoned cell's task prints a traceback
+            raise
         except (DeadKernelError, RuntimeError, TimeoutError) as error:
             self.stop()
             raise RunError(f"The kernel died, perhaps for lack of memory ({error}).") from error

@@ -7,19 +7,22 @@ python -m benchmarks.growth pool --data-dir DIR
 import argparse
 import resource
 import tempfile
-import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from statistics import mean
 
 import psutil
 import torch
 from transformers import AutoTokenizer, BertConfig, BertForQuestionAnswering
 
-from benchmarks.speed import kit_step
+from benchmarks.speed import kit_step, timed
 from tta_lib import Example, Reader, Session
 from tta_lib.data.catalogue import load_data
 from tta_lib.data.splits import crop, sample
 from tta_lib.experiments.profiles import TINY
+
+BLOCK_STEPS = 10_000 // 16
 
 
 def stream(examples: list[Example], scratch: Path) -> None:
@@ -28,26 +31,29 @@ def stream(examples: list[Example], scratch: Path) -> None:
     BertForQuestionAnswering(config).save_pretrained(scratch / "source")
     AutoTokenizer.from_pretrained(TINY).save_pretrained(scratch / "source")
     examples = [crop(example, 24) for example in examples]
-    with Session.open(scratch / "run", [scratch / "source"] * 5, "co-ucb", engine="batched") as session:
-        started = time.perf_counter()
-        for step in range(100_000 // 16):
-            numbers = range(16 * step, 16 * step + 16)
-            batch = [examples[number % len(examples)] for number in numbers]
-            # No two questions or passages are alike, so that no cache can hide their cost.
-            kit_step(
-                session,
-                [
-                    replace(e, question=f"{e.question} {n}", context=f"{e.context} {n}")
-                    for n, e in zip(numbers, batch, strict=True)
-                ],
+
+    def step(session: Session) -> float:
+        first = len(session.verdicts)
+        drawn = ((number, examples[number % len(examples)]) for number in range(first, first + 16))
+        # No two questions or passages are alike, so that no cache can hide their cost.
+        mark = session.folder.name
+        batch = [replace(e, question=f"{e.question} {mark} {n}", context=f"{e.context} {mark} {n}") for n, e in drawn]
+        return timed(partial(kit_step, session, batch), session.pool.readers[0].device)
+
+    opened = partial(Session.open, sources=[scratch / "source"] * 5, method="co-ucb", engine="batched")
+    with opened(scratch / "long") as long, opened(scratch / "short") as short:
+        for _ in range(10):
+            seconds = [step(long) for _ in range(BLOCK_STEPS)]
+            print(
+                f"{len(long.verdicts):7,} questions: {1000 * mean(seconds):.2f} ms a step, "
+                f"{psutil.Process().memory_info().rss >> 20} MiB resident, "
+                f"journal {(long.folder / 'events.jsonl').stat().st_size >> 20} MiB"
             )
-            if (step + 1) % 625 == 0:
-                print(
-                    f"{16 * (step + 1):7,} questions: {(time.perf_counter() - started) / 625 * 1000:.2f} ms a step, "
-                    f"{psutil.Process().memory_info().rss >> 20} MiB resident, "
-                    f"journal {(scratch / 'run' / 'events.jsonl').stat().st_size >> 20} MiB"
-                )
-                started = time.perf_counter()
+        for _ in range(BLOCK_STEPS):
+            step(short)
+        # A shared machine's speed wanders by more than any growth, so the two lengths also take steps in turn.
+        early, late = map(mean, zip(*((step(short), step(long)) for _ in range(BLOCK_STEPS // 2)), strict=True))
+        print(f"In turn: {1000 * early:.2f} ms after 10,000 and {1000 * late:.2f} ms after 100,000")
 
 
 def pool(examples: list[Example], scratch: Path) -> None:

@@ -82,7 +82,7 @@ def _adaptation_rows(run: Run, summary: dict[str, Any]) -> Rows:
         return
     picked = ("best_source", "returned_source", "source_by_mean", "source_by_bonus")
     row |= {key: summary.get(key) for key in _OUTCOMES} | {key: names[summary[key]] for key in picked if key in summary}
-    yield "runs", row
+    yield "runs", {**row, "merged": " + ".join(names[source] for source in summary.get("merged", ()))}
     if run.labels["study"] == "tuning":
         return
     yield "questions", {f"q{number}": f1 for number, f1 in enumerate(summary["question_f1"])}

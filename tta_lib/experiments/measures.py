@@ -38,6 +38,7 @@ def of_session(
         # The paper's Table 2 seems to credit each model that learns from a decided duel.
         "credits": sum(len(session.method.learners(v, policy)) for v in verdicts if v.winner),
         "regret": trace[-1]["regret"],
+        "merged": [arms[arm] for arm in session.merged],
         "source_by_mean": arms[policy.best()],
         "source_by_bonus": arms[policy.best_with_bonus()],
         "arms": [{"source": arms[s.arm], "mean": s.mean, "count": s.trials} for s in session.standings()],

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
@@ -27,6 +27,7 @@ class Learner:
         self.learning_rate = settings.rate_for(getattr(model.config, "hidden_size", 768))
         self.optimiser = torch.optim.AdamW(self.trainable.values(), self.learning_rate, weight_decay=0, fused=True)
         self._average: dict[str, Tensor] = {}
+        self._average_since = 0
         if self.device.type == "cpu" and self.dtype == torch.bfloat16:
             model.set_attn_implementation("eager")  # the CPU's bfloat16 SDPA goes backward five times slower
         self.engine: Any = BatchedEngine(model, self._forward, self.dtype, gpu=self.device.type != "cpu")
@@ -77,7 +78,7 @@ class Learner:
         if not self._average:
             self._average = {name: parameter.clone() for name, parameter in self.trainable.items()}
         # A plain mean at first, so that the average does not lag behind a short run.
-        share = max(1 - self.settings.average, 1 / self.steps)
+        share = max(1 - self.settings.average, 1 / (self.steps - self._average_since))
         torch._foreach_lerp_([self._average[name] for name in self.trainable], list(self.trainable.values()), share)
 
     @contextmanager
@@ -95,6 +96,30 @@ class Learner:
             yield
         finally:
             swap()
+
+    @torch.no_grad()
+    def absorb(self, others: Sequence["Learner"], frozen_only: bool = False) -> None:
+        """Take the mean of the weights that this model and the others serve, and start the moving average again.
+
+        `frozen_only` completes a `restore` from after the merge, as `state` leaves out the weights that never learn.
+        """
+        with ExitStack() as stack:
+            for learner in (self, *others):
+                stack.enter_context(learner.averaged())
+            theirs = [dict(other.model.named_parameters()) for other in others]
+            means = {
+                name: torch.stack([own, *(weights[name].to(own.device) for weights in theirs)]).mean(0)
+                for name, own in self.model.named_parameters()
+                if not (frozen_only and name in self.trainable)
+            }
+        for name, mean in means.items():
+            self.model.get_parameter(name).copy_(mean)
+        if not frozen_only:
+            self._average, self._average_since = {}, self.steps
+        self.engine.forget(weights_changed=True)
+
+    def shapes(self) -> list[tuple[str, torch.Size]]:
+        return [(name, parameter.shape) for name, parameter in self.model.named_parameters()]
 
     def move(self, device: torch.device) -> None:
         """Put the weights and the optimiser's state on a device."""
@@ -120,7 +145,8 @@ class Learner:
         """Everything that learning has changed."""
         if not self.steps:
             return {}
-        state = {"steps/": torch.tensor(self.steps), **{f"average/{name}": t for name, t in self._average.items()}}
+        state = {"steps/": torch.tensor(self.steps), "average_since/": torch.tensor(self._average_since)}
+        state |= {f"average/{name}": mean for name, mean in self._average.items()}
         for name, parameter in self.trainable.items():
             state[f"weight/{name}"] = parameter.detach()
             state |= {f"{kind}/{name}": value for kind, value in self.optimiser.state.get(parameter, {}).items()}
@@ -133,6 +159,8 @@ class Learner:
             value = value.to(self.model.device, copy=True)
             if kind == "steps":
                 self.steps = int(value)
+            elif kind == "average_since":
+                self._average_since = int(value)
             elif kind == "weight":
                 self.trainable[name].copy_(value)
             elif kind == "average":

@@ -48,12 +48,38 @@ class Elimination(Policy):
 
     def _record(self, arms: tuple[int, ...], wins: list[float], trials: int) -> None:
         super()._record(arms, wins, trials)
-        means, seen = self.means, self.counts[self.alive].min()
-        if len(self.alive) > 1 and seen >= self.FEWEST_TRIALS:
-            floor = means[self.best()] - self.MARGIN * self.SPREAD / math.sqrt(seen)
+        if len(self.alive) > 1 and (seen := self._seen()) >= self.FEWEST_TRIALS:
             most = min((count for after, count in self.MOST_ARMS_AFTER.items() if seen >= after), default=self.arms)
-            ranked = sorted((arm for arm in self.alive if means[arm] >= floor), key=lambda arm: -means[arm])
-            self.alive = sorted(ranked[:most])
+            self.alive = sorted(self._near_leader(self.MARGIN)[:most])
+
+    def _seen(self) -> float:
+        return float(self.counts[self.alive].min())
+
+    def _near_leader(self, standard_errors: float) -> list[int]:
+        """The surviving arms that are at most so far behind, the best first."""
+        means = self.means
+        floor = means[self.best()] - standard_errors * self.SPREAD / math.sqrt(self._seen())
+        return sorted((arm for arm in self.alive if means[arm] >= floor), key=lambda arm: -means[arm])
+
+
+class MergingElimination(Elimination):
+    """Sources that are still level are hard to tell apart, and their mean adapts better than any one: merge them."""
+
+    MERGE_AFTER = 96  # verdicts
+    LEVEL = 1.5  # standard errors; a weak source can stay in the race, but it would spoil the mean
+
+    def __init__(self, arms: int, seed: int = 0) -> None:
+        super().__init__(arms, seed)
+        self._tried = False
+
+    def to_merge(self) -> tuple[int, ...]:
+        if self._tried or len(self.alive) == 1 or self._seen() < self.MERGE_AFTER:
+            return ()
+        return tuple(self._near_leader(self.LEVEL))
+
+    def merged(self, arms: Sequence[int]) -> None:
+        self._tried = True
+        self.alive = [arm for arm in self.alive if arm not in arms[1:]]
 
 
 def overlaps(first: Sequence[Span], second: Sequence[Span]) -> np.ndarray:
@@ -142,7 +168,7 @@ def _outranking(winner: Tensor, loser: Tensor) -> Tensor:
 
 CHALLENGER = Method(
     "challenger",
-    Elimination,
+    MergingElimination,
     show=champion_and_challenger,
     depth=SHORTLIST,
     credit=expected_overlap,
@@ -150,6 +176,7 @@ CHALLENGER = Method(
     defaults={"average": 0.95, "batch_size": 8},
 )
 _WITHOUT = (
+    replace(CHALLENGER, name="challenger-no-merge", policy=Elimination),
     replace(CHALLENGER, name="challenger-no-distinct", show=partial(champion_and_challenger, distinct_below=2)),
     replace(CHALLENGER, name="challenger-no-posterior-credit", credit=overlap_with_winner),
     replace(CHALLENGER, name="challenger-no-posterior-loss", teach=pairwise_lesson),

@@ -113,7 +113,9 @@ def _standing(session: Session, left: int) -> str:
         + "</td></tr>"
         for s in session.standings()
     )
+    parts = " + ".join(str(arm + 1) for arm in sorted(session.merged))
+    merged = f" Model {session.merged[0] + 1} is now a merge of {parts}." if parts else ""
     return (
         f"<p><b>{len(session.verdicts)} verdicts in</b>, {left} questions left</p>"
-        f"<table>{rows}</table><small>Mean reward, with a 95% interval. Bold is the current choice.</small>"
+        f"<table>{rows}</table><small>Mean reward, with a 95% interval. Bold is the current choice.{merged}</small>"
     )

@@ -66,6 +66,13 @@ class Policy:
         """The paper's rule for the returned model. In duels the counts add up to 2N, as Algorithm 2 has it."""
         return int(np.argmax(self.means + self._bonus(self.counts)))
 
+    def to_merge(self) -> tuple[int, ...]:
+        """Arms that should now become one model, in the place of the first. Most policies never have any."""
+        return ()
+
+    def merged(self, arms: Sequence[int]) -> None:
+        """Hear which of `to_merge` became one model: the first alone, if none could join it."""
+
     def random(self) -> np.random.Generator:
         """A generator that depends only on the seed and on how many were taken before."""
         self._draws += 1

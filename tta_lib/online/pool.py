@@ -56,14 +56,12 @@ class Pool:
         if len({reader.cutter.encoder.fingerprint for reader in self.readers}) > 1:
             raise InputError(f"{purpose} needs sources that share one tokenizer.")
 
-    @torch.no_grad()
     def merge(self) -> None:
         """Replace the readers by one with their mean weights."""
         self.require_one_tokenizer("Averaging weights")
-        weights = [dict(reader.model.named_parameters()) for reader in self.readers]
-        if len({tuple((name, p.shape) for name, p in each.items()) for each in weights}) > 1:
+        first, *others = self.readers
+        if any(other.shapes() != first.shapes() for other in others):
             raise InputError("Averaging weights needs sources of one architecture.")
-        for name, parameter in weights[0].items():
-            parameter.copy_(torch.stack([each[name] for each in weights]).mean(0))
-        self.readers = self.readers[:1]
-        self.readers[0].name = f"the mean of {len(weights)} sources"
+        first.absorb(others)
+        first.name = f"the mean of {len(self.readers)} sources"
+        self.readers = [first]

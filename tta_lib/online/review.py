@@ -107,8 +107,15 @@ def _markdown(text: str) -> str:
 
 def model_card(session: "Session", summary: Summary | None) -> str:
     settings, reader = session.settings, session.pool.readers[session.best()]
-    base = (
-        "" if Path(reader.name).is_absolute() or session.method.combine else f"base_model: {json.dumps(reader.name)}\n"
+    arms = session.merged if session.best() in session.merged else (session.best(),)
+    names = [session.pool.readers[arm].name for arm in arms]
+    local = session.method.combine or any(Path(name).is_absolute() for name in names)
+    base = "" if local else f"base_model: {json.dumps(names if len(names) > 1 else names[0])}\n"
+    title = " + ".join(map(_public_name, names))
+    terms = (
+        "It is a merge of these sources, and the licence and limits of each apply."
+        if len(names) > 1
+        else "The source model's licence and limits apply."
     )
     rows = "\n".join(
         f"| {_markdown(_public_name(s.name))} | {s.trials:.0f} | {s.mean:.2f} ({s.low:.2f} to {s.high:.2f}) |"
@@ -119,11 +126,11 @@ library_name: transformers
 pipeline_tag: question-answering
 {base}---
 
-# {_markdown(_public_name(reader.name))}, adapted from feedback
+# {_markdown(title)}, adapted from feedback
 
 tta_lib {tta_lib.__version__} chose and adapted this extractive-QA model with {_markdown(session.method.name)}.
 It took {reader.steps} updates at learning rate {reader.learning_rate:g}, seed {settings.seed}. The session had \
-{len(session.verdicts)} verdicts and had learned from {session.learned}. The source model's licence and limits apply.
+{len(session.verdicts)} verdicts and had learned from {session.learned}. {terms}
 
 | Source | Trials | Mean reward (95% interval) |
 |---|---|---|

@@ -14,7 +14,7 @@ from tta_lib.errors import InputError, RunError
 from tta_lib.models import checkpoint
 from tta_lib.models.reader import Lesson
 from tta_lib.models.training import fine_tune
-from tta_lib.online import opening, review, sheets
+from tta_lib.online import merging, opening, review, sheets
 from tta_lib.online.journal import Event
 from tta_lib.online.ledger import Ledger
 from tta_lib.online.method import Method
@@ -38,6 +38,8 @@ class Session:
         self.notes: list[dict[str, Any]] = []
         self.learned = 0
         """How many of the verdicts the models have stepped on."""
+        self.merged: tuple[int, ...] = ()
+        """The arms that became one model, in the place of the first."""
         self._journal, self._lock = opened.journal, opened.lock
         self._guard = threading.RLock()
         self._selected: tuple[int, ...] | None = None
@@ -75,6 +77,7 @@ class Session:
                 return []
             if any(example.window is not None for example in questions):
                 self.pool.require_one_tokenizer("A stream of windows (the authors' protocol)")
+            self._merge_if_due()
             # An ask that fails leaves its selection to the next, so the policy is called once for each logged ask.
             arms = self._selected = self._selected or self._select()
             learning = self.method.teach is not None and not self.settings.offline
@@ -189,6 +192,14 @@ class Session:
                 raise RunError(f"This session is closed or read-only. Open {self.folder} again to go on.")
             yield
 
+    def _merge_if_due(self) -> None:
+        # A fresh mean needs some steps to catch up with its parts, so this comes before more questions and never last.
+        arms = self.policy.to_merge()
+        if arms and self.pool.readers[arms[0]].steps and not self.settings.offline:
+            questions = [verdict.query.example for verdict in self.verdicts[-merging.PROBE_QUESTIONS :]]
+            self._commit({"event": "merge", "arms": merging.mergeable(self.pool, arms, questions)})
+            self._selected = None
+
     def _select(self) -> tuple[int, ...]:
         arms = tuple(int(arm) for arm in self.policy.select())
         if not arms or len(set(arms)) < len(arms) or not all(0 <= arm < len(self.pool) for arm in arms):
@@ -237,6 +248,8 @@ class Session:
         if kind == "note":
             self.notes.append(event["content"])
             return None
+        if kind == "merge":
+            return self._merge(event, learn)
         if kind == "verdict":
             verdict = self.ledger.add_verdict(event)
             self.policy.pending[tuple(sorted(verdict.query.arms))] -= 1
@@ -248,6 +261,13 @@ class Session:
             self._train_chosen(event["epochs"]) if kind == "fine_tune" else self._step()
         self.learned, self._stepped = len(self.verdicts), {"n": event["n"], "crc": event["crc"]}
         return None
+
+    def _merge(self, event: Event, learn: bool) -> None:
+        leader, *others = event["arms"]
+        self.policy.merged(event["arms"])
+        if others:
+            self.pool.readers[leader].absorb([self.pool.readers[arm] for arm in others], frozen_only=not learn)
+            self.merged, self._stepped = (leader, *others), {"n": event["n"], "crc": event["crc"]}
 
     def _step(self) -> None:
         assert self.method.teach

@@ -78,6 +78,7 @@ def _during(results: Results, targets: slice, title: str) -> Plot:
 
     caption = (
         "F1 of the model that each method would return at that point; before any verdict, that is the first source. "
+        "The noisy curves are drawn up to 4% to the left, to keep their ranges apart. "
     )
     return by_target(results, runs, title, caption + BAND, "Verdicts", "Dev F1", draw)
 

@@ -93,7 +93,7 @@ SMALL = Profile(
             {"stream_length": 640, "dev_size": 400, "evaluations": 1, **_SHORT},
             {"tuning": ("new-wiki", "policyqa"), "main": _SIX},
             rate_grid=(2e-5, 6e-5),
-            rates={**dict.fromkeys(("bandit", "ucb", "co-ucb", "co-ucb-no-collab"), 2e-5), "challenger": 6e-5},
+            rates=dict.fromkeys(("bandit", "ucb", "co-ucb", "co-ucb-no-collab", "challenger"), 2e-5),
             narrower={"co-ucb-no-collab": ("squad", "newsqa", "nq", "policyqa"), "ucb-preference": (), "gold": ()},
         ),
     ),

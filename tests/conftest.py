@@ -36,6 +36,12 @@ def sources(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def relatives(tmp_path_factory):
+    """Three models near one another. Their embeddings differ too."""
+    return [small_bert(tmp_path_factory.mktemp(f"relative{n}x"), 0, nudge=10 + n) for n in range(3)]
+
+
+@pytest.fixture(scope="session")
 def files(tmp_path_factory):
     folder = tmp_path_factory.mktemp("questions")
     stream, dev = questions(48), questions(24, seed=1)

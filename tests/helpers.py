@@ -18,25 +18,9 @@ TINY = "google/bert_uncased_L-2_H-128_A-2"
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the real data sets are not in ../shared/data")
 
 WORDS = [
-    "ferry",
-    "mill",
-    "depot",
-    "valve",
-    "river",
-    "bridge",
-    "market",
-    "tower",
-    "harbour",
-    "garden",
-    "noon",
-    "dusk",
-    "north",
-    "south",
-    "who",
-    "what",
-    "when",
-    "where",
-]
+    "ferry", "mill", "depot", "valve", "river", "bridge", "market", "tower", "harbour", "garden", "noon", "dusk",
+    "north", "south", "who", "what", "when", "where",
+]  # fmt: skip
 _SYMBOLS = string.ascii_lowercase + string.digits
 VOCABULARY = [
     "[PAD]",
@@ -60,13 +44,19 @@ def randomise(model, seed):
     return model
 
 
-def small_bert(folder, seed, kind="BertForQuestionAnswering"):
+def small_bert(folder, seed, kind="BertForQuestionAnswering", nudge=None):
+    """With `nudge`, a seed: near the model without it, as a fine-tuning is near its backbone."""
     import transformers
 
     config = transformers.BertConfig(
         vocab_size=len(VOCABULARY), hidden_size=16, num_hidden_layers=2, num_attention_heads=2, intermediate_size=32
     )
-    randomise(getattr(transformers, kind)(config), seed).save_pretrained(folder)
+    model = randomise(getattr(transformers, kind)(config), seed)
+    if nudge is not None:
+        random = np.random.RandomState(nudge)
+        for _, parameter in sorted(model.named_parameters()):
+            parameter.data += torch.from_numpy(0.01 * random.standard_normal(parameter.shape)).float()
+    model.save_pretrained(folder)
     (folder / "vocab.txt").write_text("\n".join(VOCABULARY))
     return str(folder)
 

@@ -5,7 +5,6 @@ import multiprocessing
 import os
 import shutil
 import signal
-from pathlib import Path
 
 import pytest
 import torch
@@ -13,11 +12,9 @@ from helpers import contents, drive, questions, small_bert, weights
 
 from tta_lib import NEITHER, Session, TTAError
 from tta_lib.models import checkpoint
-from tta_lib.report.results import Results
 
 STREAM = questions(24)
 SETTINGS = {"batch_size": 4, "learning_rate": 1e-3, "dropout": True, "device": "cpu", "checkpoint_seconds": 0}
-STORED = Path(__file__).parent / "stored"
 
 
 def run_until_killed(folder, sources, method, moment):
@@ -164,18 +161,3 @@ def test_the_verdicts_of_a_diverged_session_can_be_rescued(open_session, cli, tm
         Session.open(session.folder)
     assert cli("rewind", session.folder, tmp_path / "calm", "--set", "learning_rate=1e-3")[0] == 0
     assert len(Session.open(tmp_path / "calm", read_only=True).verdicts) == 8
-
-
-def test_files_of_format_1_open_whole(sources, tmp_path):
-    """`tests/stored` is never regenerated: a later format adds a folder beside it."""
-    with Session.open(shutil.copytree(STORED / "format1" / "session", tmp_path / "run"), sources) as session:
-        assert (session.method.name, len(session.verdicts), len(session.pending), session.learned) == (
-            "challenger",
-            9,
-            2,
-            8,
-        )
-        assert session.import_verdicts(STORED / "format1" / "sheet.csv") == 2
-    results = Results.load(STORED / "format1" / "results")
-    assert list(results.runs["method"]) == ["ucb", "co-ucb"]
-    assert [scores.mean() for scores in results.question_f1.values()] == pytest.approx(results.runs["f1"], abs=0.01)

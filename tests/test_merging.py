@@ -18,18 +18,6 @@ def early_merge(monkeypatch):
     monkeypatch.setattr(MergingElimination, "MERGE_AFTER", 12)
 
 
-@pytest.fixture(scope="module")
-def relatives(sources, tmp_path_factory):
-    """Three models near one another, as fine-tunings of one backbone are. Their embeddings differ too."""
-    folders = []
-    for seed in range(3):
-        reader, random = Reader.load(sources[0], device="cpu"), torch.Generator().manual_seed(seed)
-        for parameter in reader.model.parameters():
-            parameter.data += 0.01 * torch.randn(parameter.shape, generator=random)
-        folders.append(str(reader.save(tmp_path_factory.mktemp(f"relative{seed}x"))))
-    return folders
-
-
 def served(reader):
     with reader.averaged():
         return {name: parameter.detach().clone() for name, parameter in reader.model.named_parameters()}

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN = .venv/bin
 
-.PHONY: demo test lint lab
+.PHONY: demo test lint docs lab
 
 demo: .venv/installed
 	$(BIN)/tta reproduce --profile demo --only main --jobs 2
@@ -13,6 +13,9 @@ lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: .venv/installed
+	$(BIN)/python scripts/reference.py
 
 lab: .venv/installed
 	$(BIN)/jupyter lab

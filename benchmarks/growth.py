@@ -20,7 +20,7 @@ from benchmarks.speed import kit_step, timed
 from tta_lib import Example, Reader, Session
 from tta_lib.data.catalogue import load_data
 from tta_lib.data.splits import crop, sample
-from tta_lib.experiments.profiles import TINY
+from tta_lib.experiments.plans.profiles import TINY
 
 BLOCK_STEPS = 10_000 // 16
 

@@ -19,9 +19,9 @@ from benchmarks.baselines import REWARDED, PlainStep
 from tta_lib import NEITHER, Example, Reader, Session
 from tta_lib.data.catalogue import load_data
 from tta_lib.data.splits import sample
-from tta_lib.experiments.profiles import MINILM, TINY
-from tta_lib.models.dense import product
+from tta_lib.experiments.plans.profiles import MINILM, TINY
 from tta_lib.models.devices import pick_device
+from tta_lib.models.engines.linear import product
 
 # Model, data, timed steps, and untimed steps before them: the kit compiles a kernel for each window length it meets.
 CASES = {

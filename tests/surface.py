@@ -87,8 +87,8 @@ def notebook_parameters():
 
 def run_names(profile):
     """The number of a profile's runs, and one hash of all their names."""
-    from tta_lib.experiments.profiles import PROFILES
-    from tta_lib.experiments.studies import plan_profile
+    from tta_lib.experiments.plans.profiles import PROFILES
+    from tta_lib.experiments.plans.studies import plan_profile
     from tta_lib.seeding import digest
 
     names = sorted(plan_profile(PROFILES[profile], Path("out")).runs)

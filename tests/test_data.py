@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from tta_lib import NO_ANSWER, Example, Span, TTAError
 from tta_lib.data import demo, splits
 from tta_lib.data.catalogue import load_data
+from tta_lib.data.classification import load_texts
 from tta_lib.data.downloads import fetch
 from tta_lib.data.example import index_f1
 from tta_lib.data.metrics import score, score_answer
-from tta_lib.data.texts import load_texts
 
 
 @pytest.mark.parametrize(

@@ -13,8 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tta_lib import TTAError, load_examples
-from tta_lib.data import files
 from tta_lib.data.load import check_examples
+from tta_lib.data.reading import records
 
 INPUTS = Path(__file__).parent / "inputs"
 EXPECTED = json.loads((INPUTS / "expected.json").read_text())
@@ -84,16 +84,16 @@ def test_other_containers_read_the_same(saved, tmp_path):
     with pd.ExcelWriter(tmp_path / "book.xlsx") as book:
         pd.DataFrame([["Read me"]]).to_excel(book, sheet_name="Notes")
         frame.to_excel(book, sheet_name="Questions", index=False, startrow=2)
-    records = frame.to_dict("records")
+    dicts = frame.to_dict("records")
     for content in (
         frame.to_parquet(),
         (tmp_path / "book.xlsx").read_bytes(),
-        json.dumps(records),
-        json.dumps(records, indent=1),
+        json.dumps(dicts),
+        json.dumps(dicts, indent=1),
         gzip.compress(delimited([HEADER, *ROWS]).encode()),
     ):
         assert plain(load_examples(saved(content))) == READ
-    for source in (frame, frame.set_index("id"), records, datasets.Dataset.from_pandas(frame)):
+    for source in (frame, frame.set_index("id"), dicts, datasets.Dataset.from_pandas(frame)):
         assert plain(load_examples(source)) == READ
 
 
@@ -148,6 +148,20 @@ def test_chinese(saved, encoding):
     assert places(load_examples(saved(delimited(rows).encode(encoding)))[0]) == [(5, 10)]
 
 
+@pytest.mark.parametrize(
+    ("encoding", "passage"),
+    [
+        ("cp1250", "Żeglarze wrócili późnym wieczorem, bo wiatr ucichł, a łódź była cięższa niż zwykle."),
+        ("cp1250", "Přívoz odjíždí každé ráno v devět hodin a vrací se až pozdě večer, když už je řeka klidná."),
+        ("cp1254", "Vapur her sabah dokuzda kalkıyor ve akşam güneş battığında İstanbul'a geri dönüyor."),
+        ("cp1252", "Le bateau part à neuf heures et revient très tard, près de l'hôtel où l'on déjeune."),
+        ("cp1251", "Паром отходит утром и возвращается поздно вечером, когда река уже спокойна."),
+    ],
+)
+def test_windows_encodings(saved, encoding, passage):
+    assert load_examples(saved(delimited([HEADER[1:3], ["?", passage]]).encode(encoding)))[0].context == passage
+
+
 def test_duplicate_ids_and_empty_passages_are_reported(saved):
     examples, account = check_examples(saved("id,question,context\na,Q1,P\na,Q2,P\nb,Q3, \n,Q4,P\n"))
     assert [e.id for e in examples] == ["a", "a#2", "3"]
@@ -199,7 +213,7 @@ def test_a_bad_file_is_refused_with_its_cause(saved, content, cause):
 
 def test_limits_on_lines_and_decompressed_size(saved, monkeypatch):
     assert len(load_examples(saved("question,context\nQ," + "word " * 10_000))[0].context) == 50_000
-    monkeypatch.setattr(files, "FREE_UNPACKED_BYTES", 1 << 20)
+    monkeypatch.setattr(records, "FREE_UNPACKED_BYTES", 1 << 20)
     book = io.BytesIO()
     with zipfile.ZipFile(book, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("sheet.xml", b" " * (20 << 20))
@@ -207,7 +221,7 @@ def test_limits_on_lines_and_decompressed_size(saved, monkeypatch):
     for bomb in (gzip.compress(b"\n" * (20 << 20)), book.getvalue(), frame.to_parquet()):
         with pytest.raises(TTAError, match="decompressed size"):
             load_examples(saved(bomb))
-    monkeypatch.setattr(files, "MAX_LINE_BYTES", 1 << 20)
+    monkeypatch.setattr(records, "MAX_LINE_BYTES", 1 << 20)
     with pytest.raises(TTAError, match="line 2 is longer"):
         load_examples(saved("question,context\n" + "a" * (2 << 20)))
 

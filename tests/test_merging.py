@@ -6,9 +6,9 @@ import pytest
 import torch
 from helpers import drive, questions, weights
 
-from tta_lib import Reader, Session
-from tta_lib.online.challenger import MergingElimination
-from tta_lib.online.panel import FeedbackPanel
+from tta_lib import CoUCB, Method, Reader, Session
+from tta_lib.online.feedback.panel import FeedbackPanel
+from tta_lib.online.methods.challenger import MergingElimination
 
 STREAM = questions(32)
 
@@ -107,3 +107,17 @@ def test_offline_mode_merges_nothing(open_session, relatives):
     session = open_session(method="challenger", models=relatives, offline=True)
     before = weights(session)
     assert weights(drive(session, STREAM)) == before and merges(session) == []
+
+
+def test_a_policy_of_ones_own_merges_through_to_merge_and_merged(open_session, relatives):
+    class Eager(CoUCB):
+        heard = None
+
+        def to_merge(self):
+            return (2, 0) if self.counts.min() >= 8 and not self.heard else super().to_merge()
+
+        def merged(self, arms):
+            self.heard = list(arms)
+
+    session = drive(open_session(method=Method("eager", Eager), models=relatives), STREAM)
+    assert (session.merged, session.policy.heard) == ((2, 0), [2, 0])

@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 
 from tta_lib import NEITHER, NO_ANSWER, UCB, CoUCB, Example, Span, TTAError
 from tta_lib.models.reader import Fit
-from tta_lib.online import challenger, rivals
-from tta_lib.online.methods import METHODS
-from tta_lib.online.policies import DiscountedCoUCB, DiscountedUCB
+from tta_lib.online.feedback.simulated import SimulatedUser
+from tta_lib.online.methods import challenger, rivals
+from tta_lib.online.methods.policies import DiscountedCoUCB, DiscountedUCB
+from tta_lib.online.methods.table import METHODS
 from tta_lib.online.queries import Query, Verdict
-from tta_lib.online.users import SimulatedUser
 
 EXAMPLE = Example("a", "Q", "aa bb cc aa bb", ["aa bb"], [Span(0, 5, "aa bb"), Span(6, 8, "cc")])
 A, B, C = Span(0, 2, "aa", 0.64), Span(6, 8, "cc", 0.16), Span(0, 6, "aa bb ", 0.04)
@@ -201,3 +201,12 @@ def test_elimination_drops_the_clearly_worse_and_meets_its_deadlines():
         (0, 2),
         (2,),
     ]
+
+
+def test_a_method_says_what_it_is():
+    names = ("best-source", "bandit", "ucb-preference", "co-ucb", "challenger", "tent", "weight-average")
+    assert [(m.oracle, m.learns, m.passes(5)) for m in map(METHODS.get, names)] == [
+        (True, False, 0), (True, True, 1), (False, True, 1), (False, True, 2), (False, True, 2), (True, True, 1),
+        (False, False, 0),
+    ]  # fmt: skip
+    assert all(method.oracle == method.label.endswith("(oracle)") for method in METHODS.values())

@@ -14,10 +14,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tta_lib import NO_ANSWER, Example, Reader, Span, TTAError
-from tta_lib.models import checkpoint, dense, training
+from tta_lib.models import checkpoint, training
 from tta_lib.models.decoding import best_spans, independent_span
+from tta_lib.models.engines import linear
+from tta_lib.models.engines.rowwise import RowwiseEngine, _dropout
 from tta_lib.models.reader import Lesson
-from tta_lib.models.rowwise import RowwiseEngine, _dropout
 from tta_lib.models.training import fine_tune, gold_lessons
 
 DISTILBERT = "distilbert/distilbert-base-cased-distilled-squad"
@@ -139,7 +140,7 @@ def test_windows_as_items_carry_the_answer_or_the_first_token(sources):
 @pytest.mark.parametrize(("engine", "onednn"), [("auto", True), ("auto", False), ("batched", False)])
 @pytest.mark.parametrize("trainable", ["encoder", "all"])
 def test_both_engines_give_the_plain_models_logits_and_gradients(reader, engine, onednn, trainable, monkeypatch):
-    monkeypatch.setattr(dense, "_ONEDNN", onednn and torch.backends.mkldnn.is_available())
+    monkeypatch.setattr(linear, "_ONEDNN", onednn and torch.backends.mkldnn.is_available())
     fast, plain = reader.copy(engine=engine, trainable=trainable), reader.copy(trainable=trainable)
     assert isinstance(fast.engine, RowwiseEngine) == (engine == "auto")
     examples = questions(5, words=30)

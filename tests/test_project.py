@@ -3,19 +3,21 @@
 import ast
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import sys
 import zipfile
+from graphlib import TopologicalSorter
 
 import nbformat
 import pytest
 from helpers import ROOT
 
-from tta_lib.experiments.adaptation import Adaptation
-from tta_lib.experiments.robustness import RobustnessRun
-from tta_lib.experiments.training import SourceTraining
-from tta_lib.online.methods import METHODS
+from tta_lib.experiments.runs.adaptation import Adaptation
+from tta_lib.experiments.runs.robustness import RobustnessRun
+from tta_lib.experiments.runs.training import SourceTraining
+from tta_lib.online.methods.table import METHODS
 
 KINDS = (SourceTraining, Adaptation, RobustnessRun)
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
@@ -28,13 +30,33 @@ MAY_IMPORT = {
 }
 
 
+def imports():
+    """What each module imports of the package, wherever the statement stands."""
+    paths = {
+        ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in (ROOT / "tta_lib").rglob("*.py")
+    }
+    graph = {module: set() for module in paths}
+    for module, path in paths.items():
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import):
+                graph[module] |= {alias.name for alias in node.names}
+            elif isinstance(node, ast.ImportFrom):
+                named = [f"{node.module}.{alias.name}" for alias in node.names]
+                graph[module] |= {name if name in paths else node.module for name in named}
+    return {module: {name for name in names if name.startswith("tta_lib")} for module, names in graph.items()}
+
+
 @pytest.mark.parametrize("layer", MAY_IMPORT)
 def test_imports_run_one_way(layer):
-    text = "".join(path.read_text() for path in (ROOT / "tta_lib" / layer).glob("*.py"))
-    assert set(re.findall(r"(?:from|import) tta_lib\.(\w+)", text)) & {*MAY_IMPORT, "cli"} <= {
-        layer,
-        *MAY_IMPORT[layer],
-    }
+    used = {name for module, names in imports().items() if module.startswith(f"tta_lib.{layer}") for name in names}
+    assert used and {f"{name}.".split(".")[1] for name in used} & {*MAY_IMPORT, "cli"} <= {layer, *MAY_IMPORT[layer]}
+
+
+def test_no_imports_form_a_circle_or_take_an_old_path():
+    graph = imports()
+    assert set().union(*graph.values()) <= set(graph)
+    assert len(list(TopologicalSorter(graph).static_order())) == len(graph)
 
 
 def test_light_commands_do_not_import_torch():
@@ -52,9 +74,15 @@ def test_a_notebook_is_bare_and_has_one_cell_of_plain_parameters(path):
     assert all(set(values) == set(kind.model_fields) for kind in KINDS if path.name == kind.NOTEBOOK)
 
 
-def test_the_docs_name_every_setting_and_method_and_link_to_real_files():
-    settings, methods = ((ROOT / "docs" / name).read_text() for name in ("settings.md", "methods.md"))
-    assert [name for kind in KINDS for name in kind.model_fields if f"`{name}`" not in settings] == []
+def test_the_generated_pages_are_current():
+    pages = runpy.run_path(ROOT / "scripts" / "reference.py")["pages"]()
+    assert [page.name for page, content in pages.items() if page.read_text() != content] == [], "run `make docs`"
+    settings = pages[ROOT / "docs" / "settings.md"]
+    assert [name for kind in KINDS for name in kind.model_fields if f"| `{name}` |" not in settings] == []
+
+
+def test_the_docs_name_every_method_and_link_to_real_files():
+    methods = (ROOT / "docs" / "methods.md").read_text()
     assert [name for name in METHODS if f"`{name}`" not in methods] == []
     for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
         assert [

@@ -12,7 +12,7 @@ from helpers import ROOT
 from tta_lib.highlight import highlighted
 from tta_lib.intervals import Interval, paired_bootstrap, wilson
 from tta_lib.report import claims, efficiency, paper_figures, tables
-from tta_lib.report.build import OUTPUTS
+from tta_lib.report.build import OUTPUTS, Report
 from tta_lib.report.compare import above, together, within
 from tta_lib.report.efficiency import Curve
 from tta_lib.report.results import Results, write_table
@@ -75,16 +75,39 @@ def test_a_curve_that_dips_counts_its_first_crossing():
     assert efficiency.examples_needed(dipping, 60) == pytest.approx(100)
 
 
+@pytest.mark.parametrize(
+    ("lead", "lift", "verdicts"),
+    [(15, 0, ["held", "held"]), (15, 5, ["held", "contradicted"]), (-15, 0, ["contradicted", "held"])],
+)
+def test_the_second_papers_findings_follow_the_curves(tmp_path, lead, lift, verdicts):
+    """Published for pre-training on QA: efficiency rises, and robustness is unchanged."""
+    rows = [
+        {"run": f"{variant}{seed}{size}", "variant": variant, "seed": seed, "train_size": int(size), **score}
+        for variant, curve in (("few", line(noise=0.2)), ("many", line(lead, lift, noise=0.2)))
+        for seed in range(3)
+        for place, size in enumerate(curve.sizes)
+        for score in (
+            {"eval_set": "a", "in_distribution": True, "score": curve.inside[seed, place]},
+            {"eval_set": "b", "in_distribution": False, "score": curve.outside[seed, place]},
+        )
+    ]
+    shared = {"task": "qa", "intervention": "pretraining", "train_set": "a", "eval_size": 9, "backbone": "m"}
+    write_table(tmp_path, "robustness", pd.DataFrame(rows).assign(**shared))
+    shutil.copy(SMALL / "results.json", tmp_path)
+    findings = Report(tmp_path).draw("robustness_findings").frame.query("Verdict != 'not run'")
+    assert list(findings["Verdict"]) == verdicts
+
+
 def test_claims_follow_the_numbers():
     results = Results.load(SMALL)
-    level = {"best-source": 50, "ucb": 40, "bandit": 40.5, "co-ucb": 60}
+    level = {"best-source": 50, "ucb": 40, "bandit": 40.5, "co-ucb": 60, "ucb-preference": 57}
     rigged = replace(results)
     rigged.__dict__["question_f1"] = {
         run.run: np.full(9, level.get(run.method, 60.0)) for run in results.runs.itertuples()
     }
     frame = claims.claims(rigged).frame.query("backbone == 'BERT-tiny'")
     assert list(frame.query("claim == 1")["effect"]) == [-10, 10]
-    assert frame.groupby("claim")["verdict"].first()[[1, 2, 9]].tolist() == ["contradicted", "held", "undecided"]
+    assert frame.groupby("claim")["verdict"].first()[[1, 2, 9]].tolist() == ["contradicted", "held", "held"]
 
 
 def test_text_stays_text_in_every_format(tmp_path):

@@ -7,15 +7,15 @@ import pytest
 from helpers import questions, small_bert
 
 from tta_lib import NEITHER, Reader, Session, Span, TTAError, load_examples
+from tta_lib.data.classification import Text
 from tta_lib.data.metrics import score
-from tta_lib.data.texts import Text
-from tta_lib.experiments.adaptation import Adaptation
-from tta_lib.experiments.measures import _Regret
-from tta_lib.experiments.memory import watched_memory
-from tta_lib.experiments.robustness import RobustnessRun
+from tta_lib.experiments.runs.adaptation import Adaptation
+from tta_lib.experiments.runs.measures import _Regret
+from tta_lib.experiments.runs.memory import watched_memory
+from tta_lib.experiments.runs.robustness import RobustnessRun
 from tta_lib.models.classifier import PromptClassifier
 from tta_lib.models.settings import ModelSettings
-from tta_lib.online.users import SimulatedUser
+from tta_lib.online.feedback.simulated import SimulatedUser
 
 COST = ("seconds", "cpu_seconds", "peak_mib", "added_mib", "settings")
 

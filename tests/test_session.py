@@ -11,8 +11,8 @@ from helpers import contents, drive, questions, scripted, weights
 
 from tta_lib import NEITHER, NO_ANSWER, SKIP, Example, Reader, Session, TTAError
 from tta_lib.models.reader import Lesson
-from tta_lib.online.methods import METHODS
-from tta_lib.online.panel import FeedbackPanel
+from tta_lib.online.feedback.panel import FeedbackPanel
+from tta_lib.online.methods.table import METHODS
 
 STREAM = questions(24)
 
@@ -31,19 +31,32 @@ def test_every_method_resumes_to_the_same_state(open_session, method):
 
 
 def test_a_step_is_equation_seven_and_idle_models_stay(open_session, sources):
-    session = open_session(loss_over="batch")
+    """The expected gradient comes from transformers' own loss. Adam's first moment is a tenth of it."""
+    session = open_session(loss_over="batch", clip_norm=1e9)
     before, queries = weights(session), session.ask(STREAM[:4])
     for query, choice in zip(queries[:3], (0, NEITHER, 1), strict=True):
         session.tell(query.id, choice)
     assert weights(session) == before
     session.tell(queries[3].id, NEITHER)
-    for arm, source in enumerate(sources):
-        expected = Reader.load(source, learning_rate=1e-3, device="cpu")
-        if arm in queries[0].arms:
-            expected.learn(
-                [Lesson(STREAM[0], queries[0].candidates[:1]), Lesson(STREAM[2], queries[2].candidates[1:])], 4
-            )
-        assert weights(session)[arm] == expected.fingerprint()
+    assert {arm for arm in range(3) if weights(session)[arm] != before[arm]} == set(queries[0].arms)
+    for arm in queries[0].arms:
+        plain = transformers.AutoModelForQuestionAnswering.from_pretrained(sources[arm])
+        tokenizer, reader = transformers.AutoTokenizer.from_pretrained(sources[arm]), session.pool[arm]
+        for query, winner in ((queries[0], queries[0].candidates[0]), (queries[2], queries[2].candidates[1])):
+            inputs = tokenizer(query.example.question, query.example.context, return_tensors="pt")
+            start, end = (torch.tensor([inputs.char_to_token(0, at, 1)]) for at in (winner.start, winner.end - 1))
+            (plain(**inputs, start_positions=start, end_positions=end).loss / 4).backward()
+        for name, parameter in reader.trainable.items():
+            moment = reader.optimiser.state[parameter]["exp_avg"]
+            torch.testing.assert_close(10 * moment, plain.get_parameter(name).grad, atol=1e-5, rtol=1e-4)
+
+
+def test_an_unknown_event_is_an_error(open_session):
+    session = drive(open_session(), STREAM[:2])
+    session._store.append({"event": "teleport"})
+    session.close()
+    with pytest.raises(TTAError, match="Line 4 .* unknown event 'teleport'"):
+        open_session()
 
 
 def test_ties_count_as_trials_skips_as_nothing_and_neither_moves_a_weight(open_session):
@@ -117,13 +130,21 @@ def test_replay_learns_from_earlier_verdicts_again(open_session, monkeypatch):
     assert sizes == [4, 8, 10]
 
 
-def test_idle_models_leave_a_full_device(open_session, monkeypatch):
-    session, parked = open_session(), []
-    session.pool.budget = 2.5 * session.pool.readers[0].resident_bytes()
-    monkeypatch.setattr(Reader, "move", lambda reader, device: parked.append(session.pool.readers.index(reader)))
-    for arm in (0, 1, 0, 2, 1):
-        session.pool[arm]
-    assert parked == [1, 0]
+def test_idle_models_leave_a_full_device(open_session):
+    """torch's "meta" device stands in for the host: what moves there has really left the CPU."""
+    pool = drive(open_session(method="random-pairs", average=0.9), STREAM).pool
+    pool.host, pool.budget = torch.device("meta"), 2.5 * pool.readers[0].resident_bytes()
+
+    def places(reader):
+        moments = [tensor for state in reader.optimiser.state.values() for tensor in state.values()]
+        assert moments and reader._average
+        return {tensor.device.type for tensor in (*reader.model.parameters(), *moments, *reader._average.values())}
+
+    for arm in (0, 1, 0):
+        pool[arm]
+    assert [places(reader) for reader in pool.readers] == [{"cpu"}] * 3
+    pool[2]
+    assert [places(reader) for reader in pool.readers] == [{"cpu"}, {"meta"}, {"cpu"}]
 
 
 @pytest.mark.gpu

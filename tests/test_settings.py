@@ -8,10 +8,10 @@ import pytest
 from helpers import ROOT
 
 from tta_lib import TTAError
-from tta_lib.experiments.adaptation import Adaptation
-from tta_lib.experiments.profiles import PROFILES, SMALL
-from tta_lib.experiments.robustness import RobustnessRun
-from tta_lib.experiments.studies import plan_profile
+from tta_lib.experiments.plans.profiles import PROFILES, SMALL
+from tta_lib.experiments.plans.studies import plan_profile
+from tta_lib.experiments.runs.adaptation import Adaptation
+from tta_lib.experiments.runs.robustness import RobustnessRun
 from tta_lib.report.results import Results
 
 BASE = {"method": "co-ucb", "sources": ["org/a", "org/b"], "stream": "squad:train", "dev": "squad:dev"}

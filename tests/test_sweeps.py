@@ -1,5 +1,6 @@
 """The commands that execute notebooks, as a user runs them."""
 
+import ast
 import gzip
 import json
 import os
@@ -18,10 +19,10 @@ from helpers import ROOT, command, contents, questions, small_bert, tta
 
 from tta_lib import TTAError
 from tta_lib.data.catalogue import MRQA
-from tta_lib.experiments import profiles, robustness_grid
-from tta_lib.experiments.adaptation import Adaptation
-from tta_lib.experiments.kernel import Kernel
-from tta_lib.experiments.sweep import share
+from tta_lib.experiments.executors.kernel import Kernel
+from tta_lib.experiments.executors.local import share
+from tta_lib.experiments.plans import profiles, robustness_curves
+from tta_lib.experiments.runs.adaptation import Adaptation
 from tta_lib.report.results import Results
 
 pytestmark = pytest.mark.slow
@@ -153,6 +154,13 @@ def test_adapt_runs_its_notebook_whatever_kernels_are_installed(tmp_path, source
     assert "holds a different run" in cli(*arguments)[2] and contents(tmp_path / "run") == before
 
 
+SILENT = {"03_compare.ipynb": ['report.draw("sweep_curves")'], "06_robustness.ipynb": ['report.draw("robustness_own")']}
+
+
+def ends_in_a_value(cell):
+    return isinstance(ast.parse(cell.source).body[-1], ast.Expr)
+
+
 def test_notebooks_run_with_their_defaults_and_refuse_a_misspelt_parameter(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(
@@ -163,13 +171,12 @@ def test_notebooks_run_with_their_defaults_and_refuse_a_misspelt_parameter(tmp_p
             with pytest.raises(TTAError, match="Unknown (setting|parameter) 'ot'"):
                 kernel.execute(path.name, tmp_path / path.name, {"ot": 1})
             kernel.execute(path.name, tmp_path / path.name, {})
-            shown = [
-                kind
-                for cell in nbformat.read(tmp_path / path.name, 4).cells
-                for out in cell.get("outputs", ())
-                for kind in out.get("data", ())
+            cells = [cell for cell in nbformat.read(tmp_path / path.name, 4).cells if cell.cell_type == "code"]
+            shown = [{kind for out in cell.outputs for kind in out.get("data", ())} - {"text/plain"} for cell in cells]
+            silent = [
+                cell.source for cell, kinds in zip(cells, shown, strict=True) if ends_in_a_value(cell) and not kinds
             ]
-            assert set(shown) - {"text/plain"}, path.name
+            assert silent == SILENT.get(path.name, []) and any(shown), path.name
     assert json.loads((tmp_path / "runs/adapt-demo/summary.json").read_text())["stream_length"] > 1000
 
 
@@ -263,25 +270,23 @@ def test_the_documented_robustness_sweep_runs_on_own_files(tmp_path, cli, monkey
 
 
 def test_the_pretraining_intervention_on_local_checkpoints(tmp_path, files, cli, monkeypatch):
-    setting = robustness_grid.Setting(
+    setting = robustness_curves.Setting(
         "own", (8, 32), {"task": "qa", "train": files["stream"], "dev": files["dev"], "shifted": [files["stream"]]}
     )
     models = [
-        robustness_grid.Model(
+        robustness_curves.Model(
             f"m{n}",
             {"pretraining": f"{n} tokens"},
             {"backbone": small_bert(tmp_path / n, seed, "BertModel"), "learning_rates": [0.01]},
         )
         for seed, n in enumerate(("few", "many"))
     ]
-    monkeypatch.setitem(robustness_grid.GRIDS, "paper", robustness_grid.Grid([setting], models, seeds=(0,)))
+    monkeypatch.setitem(robustness_curves.GRIDS, "paper", robustness_curves.Grid([setting], models, seeds=(0,)))
     monkeypatch.setitem(profiles.PROFILES, "paper", replace(profiles.PAPER, backbones=()))
     status, table, errors = cli("reproduce", "--profile", "paper", "--out", tmp_path / "out")
     assert status == 0 and "many tokens against few tokens" in table, errors
     findings = (tmp_path / "out/tables/robustness_findings.csv").read_text()
-    assert re.search("pretraining,QA,sample efficiency rises,.*undecided", findings) and re.search(
-        "size,QA,.*not run", findings
-    )
+    assert re.search("size,QA,.*not run", findings) and not re.search("pretraining,QA,.*not run", findings)
 
 
 @pytest.mark.skipif(

@@ -1,9 +1,13 @@
 """Pick and adapt extractive-QA models from user feedback."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+from tta_lib._released import OldPaths
+from tta_lib._version import __version__ as __version__
+
+sys.meta_path.append(OldPaths())
 
 # Names load on first use, so that importing the package does not import torch.
 _HOMES = {
@@ -13,17 +17,17 @@ _HOMES = {
     "load_examples": "data.load",
     "TTAError": "errors",
     "Reader": "models.reader",
-    "Method": "online.method",
-    "UCB": "online.policies",
-    "CoUCB": "online.policies",
-    "Policy": "online.policies",
+    "Method": "online.methods.definition",
+    "UCB": "online.methods.policies",
+    "CoUCB": "online.methods.policies",
+    "Policy": "online.methods.policies",
     "NEITHER": "online.queries",
     "SKIP": "online.queries",
     "Session": "online.session",
 }
 __all__ = [
-    "NEITHER", "NO_ANSWER", "SKIP", "UCB", "CoUCB", "Example", "Method", "Policy", "Reader", "Session", "Span",
-    "TTAError", "load_examples",
+    "Session", "load_examples", "Example", "Span", "Method", "Policy", "UCB", "CoUCB", "Reader", "TTAError",
+    "NEITHER", "SKIP", "NO_ANSWER",
 ]  # fmt: skip
 
 if TYPE_CHECKING:
@@ -31,8 +35,8 @@ if TYPE_CHECKING:
     from tta_lib.data.load import load_examples
     from tta_lib.errors import TTAError
     from tta_lib.models.reader import Reader
-    from tta_lib.online.method import Method
-    from tta_lib.online.policies import UCB, CoUCB, Policy
+    from tta_lib.online.methods.definition import Method
+    from tta_lib.online.methods.policies import UCB, CoUCB, Policy
     from tta_lib.online.queries import NEITHER, SKIP
     from tta_lib.online.session import Session
 

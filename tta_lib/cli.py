@@ -32,15 +32,15 @@ def _run_plan(plan: Any, args: Arguments) -> None:
 
 
 def _reproduce(args: Arguments) -> None:
-    from tta_lib.experiments.profiles import PROFILES
-    from tta_lib.experiments.studies import plan_profile
+    from tta_lib.experiments.plans.profiles import PROFILES
+    from tta_lib.experiments.plans.studies import plan_profile
 
     out = Path(args.out or f"results/{args.profile}").absolute()
     _run_plan(plan_profile(PROFILES[args.profile], out, args.data_dir), args)
 
 
 def _sweep(args: Arguments) -> None:
-    from tta_lib.experiments.grids import plan_grid
+    from tta_lib.experiments.plans.grid_file import plan_grid
 
     _run_plan(
         plan_grid(Path(args.grid), Path(args.out or f"results/{Path(args.grid).stem}").absolute(), args.data_dir), args
@@ -53,8 +53,8 @@ def _run_settings(args: Arguments, *names: str) -> dict[str, Any]:
 
 
 def _adapt(args: Arguments) -> None:
-    from tta_lib.experiments.adaptation import Adaptation
     from tta_lib.experiments.commands import run_one
+    from tta_lib.experiments.runs.adaptation import Adaptation
 
     summary = run_one(Adaptation.parse(_run_settings(args, "method", "sources", "stream")))
     shown = {
@@ -65,7 +65,7 @@ def _adapt(args: Arguments) -> None:
 
 def _train(args: Arguments) -> None:
     from tta_lib.experiments.commands import run_one
-    from tta_lib.experiments.training import SourceTraining
+    from tta_lib.experiments.runs.training import SourceTraining
 
     summary = run_one(SourceTraining.parse(_run_settings(args, "backbone", "train")))
     shown = {key: summary[key] for key in ("examples", "f1", "exact_match") if key in summary}
@@ -125,7 +125,7 @@ def _check(args: Arguments) -> None:
 
 
 def _open(args: Arguments, verdicts: int | None) -> Any:
-    from tta_lib.online.methods import find_method
+    from tta_lib.online.methods.table import find_method
     from tta_lib.online.session import Session
 
     method = find_method(args.method) if args.method else None
@@ -152,7 +152,7 @@ def _rewind(args: Arguments) -> None:
 def _notebooks(args: Arguments) -> None:
     import shutil
 
-    from tta_lib.storage import shipped
+    from tta_lib.disk import shipped
 
     Path(args.out).mkdir(parents=True, exist_ok=True)
     for notebook in sorted(shipped("notebooks", "notebooks").glob("*.ipynb")):

@@ -10,8 +10,8 @@ from tta_lib.data.downloads import fetch
 from tta_lib.data.example import Example
 from tta_lib.data.load import check_examples, load_examples
 from tta_lib.data.splits import SHARES, split
+from tta_lib.disk import PathLike
 from tta_lib.errors import InputError, unknown
-from tta_lib.storage import PathLike
 
 # Sets that the kit splits itself.
 POOLED = {

@@ -1,17 +1,13 @@
 """Public files: found in a data folder or the cache, or downloaded, and always verified."""
 
 import csv
-import hashlib
-import http.client
 import os
-import shutil
-import urllib.request
 from pathlib import Path
 
-from tqdm import tqdm
-
+from tta_lib.disk import PathLike, cache_dir
 from tta_lib.errors import InputError, unknown
-from tta_lib.storage import PathLike, cache_dir, written_aside
+
+RETRIES = 2
 
 
 def known_files() -> dict[str, dict[str, str]]:
@@ -25,6 +21,8 @@ def known_files() -> dict[str, dict[str, str]]:
 
 def fetch(name: str, data_dir: PathLike | None = None) -> Path:
     """The verified local copy of a known file. `data_dir` is only ever read."""
+    import pooch
+
     files = known_files()
     if name not in files:
         raise unknown("file", name, files)
@@ -36,28 +34,19 @@ def fetch(name: str, data_dir: PathLike | None = None) -> Path:
         places.insert(0, Path(data_dir, name))
         if name.count("/") == 1:  # MRQA's train and dev files share their names, so they need their folders
             places.insert(1, Path(data_dir, Path(name).name))
-    for place in places:
-        if place.is_file():
-            _verify(place, entry, f"{place} is not the published file. Remove it, or replace it with {entry['url']}")
-            return place
-    with written_aside(cached) as scratch:
-        try:
-            with urllib.request.urlopen(entry["url"], timeout=30) as response, scratch.open("wb") as file:
-                total = int(response.headers.get("Content-Length", 0)) or None
-                with tqdm.wrapattr(response, "read", total=total, desc=name) as watched:
-                    shutil.copyfileobj(watched, file)
-        except (OSError, http.client.HTTPException) as error:
-            raise InputError(
-                f"Could not download {entry['url']} ({error}). Put that file at {places[0]}, "
-                f"or at DIR/{name} and pass --data-dir DIR."
-            ) from error
-        _verify(scratch, entry, f"The download of {entry['url']} is damaged or has changed")
-    return cached
-
-
-def _verify(path: Path, entry: dict[str, str], complaint: str) -> None:
-    algorithm, expected = entry["checksum"].split(":")
-    with path.open("rb") as file:
-        actual = hashlib.file_digest(file, algorithm).hexdigest()
-    if actual != expected:
-        raise InputError(f"{complaint} (its {algorithm} checksum is {actual}, not {expected}).")
+    url, (algorithm, checksum) = entry["url"], entry["checksum"].split(":")
+    for place in filter(Path.is_file, places):
+        if pooch.file_hash(place, algorithm) != checksum:
+            raise InputError(f"{place} is not the published file. Remove it, or replace it with {url}.")
+        return place
+    pooch.get_logger().setLevel("WARNING")
+    downloads = pooch.Pooch(cache_dir() / "data", "", {name: entry["checksum"]}, {name: url}, RETRIES)
+    try:
+        return Path(downloads.fetch(name, progressbar=True))
+    except OSError as error:
+        raise InputError(
+            f"Could not download {url} ({error}). Put that file at {places[0]}, "
+            f"or at DIR/{name} and pass --data-dir DIR."
+        ) from error
+    except ValueError as error:
+        raise InputError(f"The download of {url} is damaged or has changed: its checksum is wrong.") from error

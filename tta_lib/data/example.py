@@ -1,8 +1,10 @@
 """Questions, passages and answer spans."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
+
+import numpy as np
 
 from tta_lib.errors import InputError
 from tta_lib.seeding import digest
@@ -15,8 +17,11 @@ class Span:
     """Character offsets into the untouched passage, end exclusive. An empty span means "no answer"."""
 
     start: int
+    """The offset of the first character."""
     end: int
+    """The offset just after the last character."""
     text: str = ""
+    """The characters between them."""
     score: float = field(default=0.0, compare=False)
     """The probability that the model gave it."""
     tokens: tuple[int, int] | None = None
@@ -28,15 +33,22 @@ NO_ANSWER = Span(0, 0)
 
 @dataclass(frozen=True, slots=True)
 class Example:
-    """A question on a passage. `answers` are texts for scoring; `spans` are places for learning."""
+    """A question on a passage. Only the first three fields are needed."""
 
     id: str
+    """Unique within its file."""
     question: str
+    """The question's text."""
     context: str
+    """The passage."""
     answers: tuple[str, ...] = ()
+    """The gold answers' texts, for scoring."""
     spans: tuple[Span, ...] = ()
+    """Their places in the passage, for learning."""
     unanswerable: bool = False
+    """Whether the right answer is `NO_ANSWER`."""
     article: str = ""
+    """Questions on one article stay together when a set is split."""
     window: int | None = None
     """Read only this window of the passage."""
 
@@ -80,6 +92,13 @@ def index_f1(first: Span, second: Span) -> Fraction:
             return Fraction(1)
     shared = min(b, d) - max(a, c)
     return Fraction(2 * shared, b - a + d - c) if shared > 0 else Fraction(0)
+
+
+def overlaps(first: Sequence[Span], second: Sequence[Span]) -> np.ndarray:
+    """F1 over characters, of shape (first, second). "No answer" matches only itself."""
+    a, b = (np.array([(s.start, s.end) if s.start < s.end else (-1, 0) for s in spans]) for spans in (first, second))
+    shared = np.minimum(a[:, None, 1], b[None, :, 1]) - np.maximum(a[:, None, 0], b[None, :, 0])
+    return 2 * shared.clip(0) / (np.diff(a) + np.diff(b).T)
 
 
 def fingerprint(examples: Iterable[Example]) -> str:

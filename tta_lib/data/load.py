@@ -8,12 +8,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from tta_lib.data.account import Account
-from tta_lib.data.answers import as_list, detected_spans, locate, stated_answers
-from tta_lib.data.columns import Columns
 from tta_lib.data.example import Example
-from tta_lib.data.files import Records, read_records
-from tta_lib.data.tables import as_text, from_frame
+from tta_lib.data.reading.account import Account
+from tta_lib.data.reading.answers import as_list, detected_spans, locate, stated_answers
+from tta_lib.data.reading.columns import Columns
+from tta_lib.data.reading.records import Records, read_records
+from tta_lib.data.reading.tables import as_text, from_frame
 from tta_lib.errors import InputError
 
 log = logging.getLogger("tta_lib")
@@ -26,8 +26,17 @@ def load_examples(
 ) -> list[Example]:
     """Read questions, and warn once if anything was repaired or skipped.
 
-    `source` is a path, a DataFrame, a `datasets.Dataset`, a list of dicts, or a hub id such as
-    `rajpurkar/squad:validation`. `columns` maps fields to unusual names: `{"context": "Ticket body"}`.
+    Args:
+        source: A path, a DataFrame, a `datasets.Dataset`, a list of dicts, or a hub id such as
+            `rajpurkar/squad:validation`.
+        columns: Maps fields to unusual column names: `{"context": "Ticket body"}`.
+        encoding: The file's encoding, if it is guessed wrongly.
+
+    Returns:
+        An `Example` for each question, in the file's order.
+
+    Raises:
+        TTAError: The source cannot be read. The message names the row or line.
     """
     examples, account = check_examples(source, columns=columns, encoding=encoding)
     if account.notes:

@@ -6,10 +6,11 @@ from typing import Any
 
 import pandas as pd
 
+from tta_lib.disk import read_json, write_json
 from tta_lib.errors import InputError
-from tta_lib.experiments.plan import Plan, Run
+from tta_lib.experiments.plans.plan import Plan, Run
+from tta_lib.experiments.runs.adaptation import Adaptation
 from tta_lib.report.results import TABLES, read_table, write_table
-from tta_lib.storage import read_json, write_json
 
 Rows = Iterator[tuple[str, dict[str, Any]]]
 _SETTINGS = ("seed", "protocol", "noise_rate", "user", "learning_rate", "stream_length", "passage_words")
@@ -92,12 +93,14 @@ def _adaptation_rows(run: Run, summary: dict[str, Any]) -> Rows:
         yield "noise", row
     if run.labels["study"] not in ("main", "drift", "sweep"):
         return
-    if run.labels["method"] == "best-source":
+    assert isinstance(run.settings, Adaptation)
+    method = run.settings.resolved_method()
+    if method.oracle and not method.learns:
         for name, f1 in zip(names, summary["source_f1"], strict=True):
             yield "transfer", {"source": name, "f1": f1}
     for point in summary.get("trace", ()):
         yield "traces", {key: point[key] for key in ("verdicts", "online_f1", "regret")}
-        if run.labels["method"] in ("ucb", "co-ucb"):
+        if not method.oracle:
             for source, mean in point["means"].items():
                 yield "arms", {"verdicts": point["verdicts"], "source": names[int(source)], "mean": mean}
     for choice in summary.get("choices", ()):

@@ -5,17 +5,17 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tta_lib.data import catalogue, texts
+from tta_lib.data import catalogue, classification
 from tta_lib.data.downloads import fetch
+from tta_lib.disk import read_json
 from tta_lib.errors import RunError
 from tta_lib.experiments.collect import collect
-from tta_lib.experiments.estimate import dry_run
-from tta_lib.experiments.kernel import Kernel
-from tta_lib.experiments.plan import Plan, Run
-from tta_lib.experiments.runs import RunSettings
-from tta_lib.experiments.sweep import execute, sweep
+from tta_lib.experiments.executors.kernel import Kernel, execute
+from tta_lib.experiments.executors.local import sweep
+from tta_lib.experiments.plans.estimate import dry_run
+from tta_lib.experiments.plans.plan import Plan, Run
+from tta_lib.experiments.runs.base import RunSettings
 from tta_lib.report.build import headline
-from tta_lib.storage import read_json
 
 _ADAPTATION, _ROBUSTNESS = ("03_compare.ipynb", "04_beyond_the_paper.ipynb"), ("06_robustness.ipynb",)
 # The notebooks that draw each study, where they are not the adaptation ones.
@@ -41,7 +41,7 @@ def run_plan(plan: Plan, only: Sequence[str], jobs: int | None, dry: bool, slurm
     if slurm is None:
         failures = sweep(runs, jobs or 1)
     else:
-        from tta_lib.experiments.slurm import sweep_on_slurm
+        from tta_lib.experiments.executors.slurm import sweep_on_slurm
 
         failures = sweep_on_slurm(runs, plan.out / "runs" / "slurm-logs", slurm, jobs)
     if collect(plan) or changed or not (plan.out / "runs" / "drawn").exists():
@@ -55,7 +55,11 @@ def run_plan(plan: Plan, only: Sequence[str], jobs: int | None, dry: bool, slurm
 def _fetch_data(runs: Sequence[Run]) -> None:
     """Before any training, and here, where progress shows and there is a network even if compute nodes have none."""
     wanted = {(spec, run.settings.data_dir) for run in runs for spec in run.settings.data_specs()}
-    files = {(file, folder) for spec, folder in wanted for file in (*catalogue.files_of(spec), *texts.files_of(spec))}
+    files = {
+        (file, folder)
+        for spec, folder in wanted
+        for file in (*catalogue.files_of(spec), *classification.files_of(spec))
+    }
     for file, folder in sorted(files):
         fetch(file, folder)
 

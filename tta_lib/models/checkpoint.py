@@ -5,15 +5,15 @@ import logging
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
+from tta_lib.disk import FORMAT, check_format, written_aside
 from tta_lib.errors import InputError
 from tta_lib.models.learner import Learner
-from tta_lib.storage import FORMAT, check_format, written_aside
 
 log = logging.getLogger("tta_lib")
 NAME = "checkpoint.safetensors"
@@ -36,8 +36,26 @@ def save(folder: Path, learners: Sequence[Learner], position: Mapping[str, Any])
             raise OSError(str(error)) from error
 
 
+class Checkpoint(NamedTuple):
+    position: dict[str, Any]
+    tensors: dict[str, Tensor]
+
+    def restore(self, learners: Sequence[Learner]) -> None:
+        """Hand each learner its tensors, which are then no longer held here."""
+        for arm, learner in enumerate(learners):
+            keys = [key for key in self.tensors if key.startswith(f"{arm}/")]
+            learner.restore({key.partition("/")[2]: self.tensors.pop(key) for key in keys})
+
+
 def load(folder: Path, learners: Sequence[Learner], usable: Callable[[Any], bool]) -> dict[str, Any] | None:
-    """Restore the learners and return the position, if there is a sound checkpoint whose position is `usable`."""
+    """Restore the learners from what `read` finds, and return its position."""
+    if found := read(folder, usable):
+        found.restore(learners)
+    return found.position if found else None
+
+
+def read(folder: Path, usable: Callable[[Any], bool]) -> Checkpoint | None:
+    """The folder's checkpoint, if it is sound and its position is `usable`."""
     path = folder / NAME
     if not path.exists():
         return None
@@ -55,10 +73,7 @@ def load(folder: Path, learners: Sequence[Learner], usable: Callable[[Any], bool
     except (SafetensorError, ValueError, KeyError, TypeError) as error:
         log.warning("%s is damaged (%s). Its updates are computed again.", path, error)
         return None
-    for arm, learner in enumerate(learners):
-        prefix = f"{arm}/"
-        learner.restore({key.removeprefix(prefix): value for key, value in tensors.items() if key.startswith(prefix)})
-    return header["position"]
+    return Checkpoint(header["position"], tensors)
 
 
 def _checksum(tensors: Mapping[str, Tensor], position: Mapping[str, Any]) -> int:

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tta_lib.data.texts import LABELS, Text
+from tta_lib.data.classification import LABELS, Text
 from tta_lib.errors import InputError
-from tta_lib.models.batched import Task
+from tta_lib.models.engines.batched import Task
 from tta_lib.models.learner import Learner
 from tta_lib.models.loading import load_model, load_tokenizer, max_tokens
 from tta_lib.models.settings import ModelSettings

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from tta_lib.errors import RunError
-from tta_lib.models.batched import BatchedEngine, Task
 from tta_lib.models.devices import pick_device, pick_dtype
+from tta_lib.models.engines.batched import BatchedEngine, Task
 from tta_lib.models.settings import ModelSettings
 from tta_lib.seeding import seed_for
 
@@ -101,7 +101,7 @@ class Learner:
     def absorb(self, others: Sequence["Learner"], frozen_only: bool = False) -> None:
         """Take the mean of the weights that this model and the others serve, and start the moving average again.
 
-        `frozen_only` completes a `restore` from after the merge, as `state` leaves out the weights that never learn.
+        `frozen_only` averages only the weights that never learn, and leaves the rest as it is.
         """
         with ExitStack() as stack:
             for learner in (self, *others):

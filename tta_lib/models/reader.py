@@ -14,15 +14,15 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from tta_lib.data.example import Example, Span
+from tta_lib.disk import PathLike, written_aside
 from tta_lib.errors import InputError, RunError
-from tta_lib.models import rowwise
-from tta_lib.models.batched import Task
 from tta_lib.models.decoding import best_spans, independent_span
+from tta_lib.models.engines import rowwise
+from tta_lib.models.engines.batched import Task
 from tta_lib.models.learner import Learner
 from tta_lib.models.loading import load_model, load_tokenizer, max_tokens, quiet
 from tta_lib.models.settings import ModelSettings
 from tta_lib.models.windows import Cutter
-from tta_lib.storage import PathLike, written_aside
 
 _EXAMPLES_AT_ONCE = 256
 
@@ -43,14 +43,19 @@ def imitation(fit: Fit) -> Tensor:
 
 @dataclass(frozen=True)
 class Lesson:
-    """Spans of one example, and what to make of them."""
+    """What a model learns from one verdict."""
 
     example: Example
+    """The question and its passage."""
     spans: tuple[Span, ...]
+    """The spans whose fit the loss needs."""
     loss: Callable[[Fit], Tensor] = imitation
+    """By default, the paper's Eq. 1 on the first span."""
 
 
 class Reader(Learner):
+    """An extractive-QA model with its tokenizer and optimiser. A session holds one for each source."""
+
     def __init__(self, model: Any, tokenizer: Any, name: str, settings: ModelSettings) -> None:
         super().__init__(model, tokenizer, name, settings)
         self.cutter = Cutter(tokenizer, settings, max_tokens(model))
@@ -59,7 +64,16 @@ class Reader(Learner):
 
     @classmethod
     def load(cls, name: PathLike, *, new_head: bool = False, **settings: Any) -> Self:
-        """Load a checkpoint by hub name or folder. `new_head` accepts a plain encoder, to fine-tune it."""
+        """Load a checkpoint.
+
+        Args:
+            name: A hub name or a folder.
+            new_head: Accept a plain encoder and give it a random QA head, to fine-tune it.
+            **settings: Any model setting.
+
+        Raises:
+            TTAError: The checkpoint cannot be loaded, or has no trained QA head.
+        """
         parsed, name = ModelSettings.parse(settings), os.path.expanduser(name)
         model, missing = load_model(name, "AutoModelForQuestionAnswering", parsed.seed)
         if missing and not new_head:

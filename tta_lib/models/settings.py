@@ -14,7 +14,8 @@ class ModelSettings(Settings):
     INCIDENTAL: ClassVar[frozenset[str]] = frozenset({"device", "precision", "engine"})
 
     window_tokens: int = Field(default=384, ge=16)
-    """Tokens in a window, with the question and the special tokens."""
+    """Tokens in a window, with the question and the special tokens. A model with fewer positions gets smaller
+    windows, with the question's share and the step scaled to match."""
     window_step: int = Field(default=256, ge=1)
     """Passage tokens from the start of one window to the start of the next."""
     question_tokens: int = Field(default=64, ge=1)
@@ -26,7 +27,7 @@ class ModelSettings(Settings):
     decode: Literal["valid", "independent"] = "valid"
     """For an example that is one window: its best valid span, or the start's and the end's own argmax."""
     learning_rate: NonNegativeFloat | Literal["auto"] = "auto"
-    """AdamW's rate, without weight decay. `auto` follows each model's width: 1e-4 at 128, 1e-5 at 768."""
+    """AdamW's rate, without decay. `auto` follows each model's width: 1e-4 at 128, 2.5e-5 at 384, 1e-5 at 768."""
     trainable: Literal["encoder", "all", "layer-norm"] = "encoder"
     """What learns. `encoder` is everything but the embeddings."""
     dropout: bool = False
@@ -40,7 +41,8 @@ class ModelSettings(Settings):
     device: str = "auto"
     """`auto` takes CUDA, then MPS, then the CPU."""
     precision: Literal["auto", "float32", "bfloat16", "fastest"] = "auto"
-    """Of the arithmetic; weights stay float32. `auto` is bfloat16 on CUDA; `fastest` also on CPUs that have it."""
+    """The number type for arithmetic; weights always stay float32. `auto` uses bfloat16 on CUDA. `fastest` also uses
+    it on CPUs that have it in hardware."""
     engine: Literal["auto", "batched"] = "auto"
     """`batched` forces the GPU's way of running a model on any device."""
 

@@ -1,16 +1,22 @@
-"""The source models of a session."""
+"""The models of a session: loading them, making room for them, and merging them."""
 
 from collections.abc import Sequence
+from itertools import combinations
 from typing import Any
 
+import numpy as np
 import torch
 
+from tta_lib.data.example import Example, Span, overlaps
+from tta_lib.disk import PathLike
 from tta_lib.errors import InputError
 from tta_lib.models.devices import memory_for_models
 from tta_lib.models.reader import Reader
-from tta_lib.storage import PathLike
 
 Source = PathLike | Reader
+PROBE_QUESTIONS = 32
+LEAST_AGREEMENT = 0.3  # below it, the sources' answers are no evidence that their mean works
+TOLERANCE = 0.9  # sources that nearly always agree leave their mean no room to do better
 
 
 def load_source(source: Source, settings: dict[str, Any]) -> Reader:
@@ -28,6 +34,9 @@ class Pool:
         self.readers = [load_source(source, settings) for source in sources]
         self.described = [{"name": reader.name, "fingerprint": reader.fingerprint()} for reader in self.readers]
         self.budget = memory_for_models(self.readers[0].device)
+        self.host = torch.device("cpu")
+        self.merged: tuple[int, ...] = ()
+        """The arms that became one model, in the place of the first."""
         self._resident: list[Reader] = []
 
     def __len__(self) -> int:
@@ -39,7 +48,7 @@ class Pool:
         if self.budget < float("inf"):
             self._resident = [other for other in self._resident if other is not reader] + [reader]
             while len(self._resident) > 1 and sum(other.resident_bytes() for other in self._resident) > self.budget:
-                self._resident.pop(0).move(torch.device("cpu"))
+                self._resident.pop(0).move(self.host)
         return reader
 
     def require_unchanged(self, stored: list[dict[str, str]]) -> None:
@@ -56,12 +65,41 @@ class Pool:
         if len({reader.cutter.encoder.fingerprint for reader in self.readers}) > 1:
             raise InputError(f"{purpose} needs sources that share one tokenizer.")
 
-    def merge(self) -> None:
-        """Replace the readers by one with their mean weights."""
-        self.require_one_tokenizer("Averaging weights")
-        first, *others = self.readers
-        if any(other.shapes() != first.shapes() for other in others):
-            raise InputError("Averaging weights needs sources of one architecture.")
-        first.absorb(others)
-        first.name = f"the mean of {len(self.readers)} sources"
-        self.readers = [first]
+    def mergeable(self, arms: Sequence[int], questions: Sequence[Example]) -> list[int]:
+        """The first arm, and those of the others that can join it.
+
+        The mean of models that began from different weights answers nonsense, and nothing in a checkpoint tells. So
+        the mean is tried on the latest `questions`: it must agree with its parts about as well as they do with each
+        other.
+        """
+        alike, probe = self._alike(arms), questions[-PROBE_QUESTIONS:]
+        if len(alike) > 1:
+            answers = [self[arm].answer(probe) for arm in alike]
+            mean = self.readers[alike[0]].copy()
+            mean.absorb([self.readers[arm] for arm in alike[1:]])
+            merged = mean.answer(probe)
+            needed = max(LEAST_AGREEMENT, TOLERANCE * np.mean([_agreement(*pair) for pair in combinations(answers, 2)]))
+            if np.mean([_agreement(merged, own) for own in answers]) >= needed:
+                return alike
+        return alike[:1]
+
+    def merge(self, arms: Sequence[int] | None = None) -> None:
+        """Give the first of `arms` their mean weights. Without `arms`, the mean of all becomes the only reader."""
+        first, *others = range(len(self)) if arms is None else arms
+        if self._alike([first, *others]) != [first, *others]:
+            raise InputError("Averaging weights needs sources of one architecture that share one tokenizer.")
+        self.readers[first].absorb([self.readers[arm] for arm in others])
+        if arms is None:
+            self.readers[first].name = f"the mean of {len(self)} sources"
+            del self.readers[1:]
+        else:
+            self.merged = tuple(arms)
+
+    def _alike(self, arms: Sequence[int]) -> list[int]:
+        """Those with the first one's architecture and tokenizer."""
+        kinds = {arm: (self.readers[arm].shapes(), self.readers[arm].cutter.encoder.fingerprint) for arm in arms}
+        return [arm for arm in arms if kinds[arm] == kinds[arms[0]]]
+
+
+def _agreement(first: Sequence[Span], second: Sequence[Span]) -> float:
+    return float(overlaps(first, second).diagonal().mean())

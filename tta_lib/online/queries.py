@@ -1,9 +1,11 @@
 """What is put to a user, and what comes back."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 
 from tta_lib.data.example import Example, Span
+from tta_lib.errors import InputError
 
 
 class Choice(StrEnum):
@@ -18,11 +20,16 @@ NEITHER, SKIP = Choice.NEITHER, Choice.SKIP
 
 @dataclass(frozen=True, slots=True)
 class Query:
+    """A question with the answers that a judge is shown."""
+
     id: str
+    """What `tell` takes."""
     number: int
+    """How many queries the session asked before it."""
     example: Example
-    """Without its gold answers."""
+    """The question and its passage, without gold answers."""
     arms: tuple[int, ...]
+    """The sources that answered, by their place in `sources`."""
     candidates: tuple[Span, ...]
     """The one or two answers to show."""
     reserve: tuple[Span, ...] = ()
@@ -37,14 +44,31 @@ class Query:
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
+    """A judge's response to a query."""
+
     query: Query
+    """What was shown."""
     choice: int | Choice
+    """An index into its candidates, `NEITHER` or `SKIP`."""
 
     @property
     def winner(self) -> Span | None:
+        """The approved or preferred answer, if there is one."""
         return None if isinstance(self.choice, Choice) else self.query.candidates[self.choice]
 
     @property
     def loser(self) -> Span | None:
+        """The other answer of a decided duel."""
         decided = not isinstance(self.choice, Choice) and len(self.query.candidates) == 2
         return self.query.candidates[1 - int(self.choice)] if decided else None
+
+
+def askable(examples: Iterable[Example]) -> list[Example]:
+    """The examples without their gold answers."""
+    listed = list(examples) if isinstance(examples, Iterable) else None
+    if listed is None or not all(isinstance(example, Example) for example in listed):
+        raise InputError("ask takes a list of Example, such as load_examples returns.")
+    for example in listed:
+        if not example.context.strip() or not example.question.strip():
+            raise InputError(f"The question or the passage of {example.id!r} is empty.")
+    return [example.without_gold() for example in listed]

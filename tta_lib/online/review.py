@@ -1,25 +1,24 @@
 """How a session is doing: standings, the comparison with the best source, and the model card."""
 
 import html
-import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from huggingface_hub import ModelCardData
 
-import tta_lib
+from tta_lib._version import __version__
 from tta_lib.data.example import Example, Span
 from tta_lib.data.metrics import labelled, score_answer
 from tta_lib.errors import InputError
 from tta_lib.intervals import Interval, paired_bootstrap, wilson
 from tta_lib.models.settings import ModelSettings
+from tta_lib.names import short_name
 from tta_lib.online.pool import load_source
-
-if TYPE_CHECKING:
-    from tta_lib.online.session import Session
+from tta_lib.online.state import SessionState
 
 
 class Standing(NamedTuple):
@@ -31,7 +30,7 @@ class Standing(NamedTuple):
     high: float
 
 
-def standings(session: "Session") -> list[Standing]:
+def standings(session: SessionState) -> list[Standing]:
     policy = session.policy
     return [
         Standing(arm, reader.name, float(policy.counts[arm]), *map(float, wilson(policy.wins[arm], policy.counts[arm])))
@@ -69,7 +68,7 @@ class Summary:
         )
 
 
-def summarise(session: "Session", examples: Sequence[Example]) -> Summary:
+def summarise(session: SessionState, examples: Sequence[Example]) -> Summary:
     examples = labelled(examples, "the summary")
 
     def f1(spans: list[Span]) -> np.ndarray:
@@ -97,20 +96,20 @@ def summarise(session: "Session", examples: Sequence[Example]) -> Summary:
 
 def _public_name(name: str) -> str:
     """A hub id, or a folder's own name without the path to it."""
-    path = Path(name)
-    return name if not path.is_absolute() else path.parent.name if path.name == "model" else path.name
+    return short_name(name) if Path(name).is_absolute() else name
 
 
 def _markdown(text: str) -> str:
     return re.sub(r"([\\`*_\[\]|])", r"\\\1", html.escape(" ".join(text.split()), quote=False))
 
 
-def model_card(session: "Session", summary: Summary | None) -> str:
+def model_card(session: SessionState, summary: Summary | None) -> str:
     settings, reader = session.settings, session.pool.readers[session.best()]
     arms = session.merged if session.best() in session.merged else (session.best(),)
     names = [session.pool.readers[arm].name for arm in arms]
     local = session.method.combine or any(Path(name).is_absolute() for name in names)
-    base = "" if local else f"base_model: {json.dumps(names if len(names) > 1 else names[0])}\n"
+    base_model: Any = None if local else names if len(names) > 1 else names[0]
+    metadata = ModelCardData(library_name="transformers", pipeline_tag="question-answering", base_model=base_model)
     title = " + ".join(map(_public_name, names))
     terms = (
         "It is a merge of these sources, and the licence and limits of each apply."
@@ -122,13 +121,12 @@ def model_card(session: "Session", summary: Summary | None) -> str:
         for s in standings(session)
     )
     return f"""---
-library_name: transformers
-pipeline_tag: question-answering
-{base}---
+{metadata.to_yaml()}
+---
 
 # {_markdown(title)}, adapted from feedback
 
-tta_lib {tta_lib.__version__} chose and adapted this extractive-QA model with {_markdown(session.method.name)}.
+tta_lib {__version__} chose and adapted this extractive-QA model with {_markdown(session.method.name)}.
 It took {reader.steps} updates at learning rate {reader.learning_rate:g}, seed {settings.seed}. The session had \
 {len(session.verdicts)} verdicts and had learned from {session.learned}. {terms}
 

@@ -6,13 +6,13 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+from tta_lib.disk import PathLike
 from tta_lib.errors import RunError, unknown
 from tta_lib.report import claims, extra_figures, paper_figures, robustness_report, tables
 from tta_lib.report.results import Results
 from tta_lib.report.style import Plot
 from tta_lib.report.table import Table
 from tta_lib.settings import checked_parameters
-from tta_lib.storage import PathLike
 
 
 class Output(NamedTuple):

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from tta_lib.disk import PathLike, read_json
 from tta_lib.highlight import highlighted
 from tta_lib.report.results import Results
-from tta_lib.storage import PathLike, read_json
 
 
 @dataclass(frozen=True, eq=False)

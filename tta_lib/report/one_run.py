@@ -1,16 +1,10 @@
 """Pictures of a single run, from its summary."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
+from tta_lib.names import short_name
 from tta_lib.report.style import SERIES, Plot, colour, label, mark_missing, panels
-
-
-def short_name(reference: str) -> str:
-    """A model's or a file's name without the path to it."""
-    path = Path(reference)
-    return path.parent.name if path.name == "model" else path.name
 
 
 def _generated(spec: str) -> str:

@@ -10,9 +10,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from tta_lib.disk import PathLike, inert_cell, read_json, written_aside
 from tta_lib.errors import InputError, unknown
 from tta_lib.report.style import label
-from tta_lib.storage import PathLike, inert_cell, read_json, written_aside
 
 TABLES = ("runs", "curves", "traces", "arms", "choices", "noise", "transfer", "questions", "sources", "robustness")
 _PACKED = ("questions", "arms", "traces")

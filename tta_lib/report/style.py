@@ -12,38 +12,20 @@ import seaborn
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
+from tta_lib.names import label
+
 # Okabe and Ito's palette for the main methods, Tol's muted one for the rest: both are colour-blind-safe.
-METHODS = {
-    "best-source": ("Best source (oracle)", "#999999"),
-    "bandit": ("Bandit (oracle)", "#E69F00"),
-    "ucb": ("UCB", "#56B4E9"),
-    "ucb-preference": ("UCB with preference", "#009E73"),
-    "co-ucb-no-collab": ("Co-UCB, no collaboration", "#CC79A7"),
-    "co-ucb": ("Co-UCB", "#0072B2"),
-    "challenger": ("Challenger", "#D55E00"),
-    "gold": ("Gold labels (oracle)", "#000000"),
-    "co-ucb-discounted": ("Co-UCB, discounted", "#882255"),
-    "ucb-discounted": ("UCB, discounted", "#44AA99"),
-    "random-pairs": ("Random pairs", "#DDCC77"),
-    "thompson": ("Thompson sampling", "#332288"),
-    "rucb": ("RUCB", "#117733"),
-    "double-thompson": ("Double Thompson Sampling", "#AA4499"),
-    "bandit-negative": ("Bandit, negative reward (oracle)", "#999933"),
-    "tent": ("Tent (oracle)", "#CC6677"),
-    "pseudo-label": ("Pseudo-labelling (oracle)", "#88CCEE"),
-    "weight-average": ("Weight average", "#661100"),
-    "ensemble": ("Ensemble", "#6699CC"),
-}
+_COLOURS = {
+    "best-source": "#999999", "bandit": "#E69F00", "ucb": "#56B4E9", "ucb-preference": "#009E73",
+    "co-ucb-no-collab": "#CC79A7", "co-ucb": "#0072B2", "challenger": "#D55E00", "gold": "#000000",
+    "co-ucb-discounted": "#882255", "ucb-discounted": "#44AA99", "random-pairs": "#DDCC77", "thompson": "#332288",
+    "rucb": "#117733", "double-thompson": "#AA4499", "bandit-negative": "#999933", "tent": "#CC6677",
+    "pseudo-label": "#88CCEE", "weight-average": "#661100", "ensemble": "#6699CC",
+}  # fmt: skip
+METHODS = {name: (label(name), shade) for name, shade in _COLOURS.items()}
 SERIES = ("#332288", "#44AA99", "#999933", "#CC6677", "#AA4499", "#88CCEE", "#117733", "#882255")
 """For things that are not methods, and for users' own methods."""
 ORACLE = "Oracle methods start from the source that is best on the labelled dev set. "
-_NAMES = {
-    "tiny": "BERT-tiny", "minilm": "MiniLM", "xlmr": "XLM-R", "spanbert": "SpanBERT", "squad": "SQuAD", "nq": "NQ",
-    "newsqa": "NewsQA", "amazon": "Amazon", "reddit": "Reddit", "policyqa": "PolicyQA", "new-wiki": "New Wiki",
-    "hotpotqa": "HotpotQA", "triviaqa": "TriviaQA", "searchqa": "SearchQA", "bioasq": "BioASQ", "sst2": "SST-2",
-    "imdb": "IMDb", "amazon-dvd": "Amazon DVD", "snli": "SNLI", "mnli": "MultiNLI", "mednli": "MedNLI", "qa": "QA",
-    "nli": "NLI",
-}  # fmt: skip
 _RC: Any = {
     **seaborn.axes_style("ticks"),
     "font.family": "DejaVu Sans", "font.size": 9, "axes.titlesize": 9.5, "axes.labelsize": 9, "legend.fontsize": 8.5,
@@ -53,11 +35,6 @@ _RC: Any = {
     "text.parse_math": False,  # a "$" in a user's name is a dollar
     "axes.formatter.use_mathtext": False,
 }  # fmt: skip
-
-
-def label(name: object) -> str:
-    name = str(name)
-    return METHODS[name][0] if name in METHODS else _NAMES.get(name.removeprefix("mrqa-"), name)
 
 
 def colour(method: str, among: Sequence[str] = ()) -> str:

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
+from tta_lib.disk import shipped
 from tta_lib.report.compare import f1_difference, written
 from tta_lib.report.results import Results
 from tta_lib.report.style import ORACLE, in_order, label
 from tta_lib.report.table import Table, mean_and_spread
-from tta_lib.storage import shipped
 
 _SPREAD = "Mean ± sample standard deviation (n − 1) over seeds. "
 _PUBLISHED = "As published by Ye, Xie and Ng (ACL 2023): MRQA, up to 100,000 instances, three seeds. Not our runs."

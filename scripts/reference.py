@@ -1,0 +1,135 @@
+"""Writes docs/settings.md and docs/api.md from the code. `make docs` runs it."""
+
+import ast
+import inspect
+import re
+import textwrap
+from collections.abc import Iterator
+from importlib import import_module
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
+
+import tta_lib
+from tta_lib.experiments.runs.adaptation import Adaptation
+from tta_lib.experiments.runs.base import RunSettings
+from tta_lib.experiments.runs.robustness import RobustnessRun
+from tta_lib.experiments.runs.training import FineTuning, SourceTraining
+from tta_lib.models.settings import ModelSettings
+from tta_lib.online.settings import SessionSettings
+
+DOCS = Path(__file__).parents[1] / "docs"
+GENERATED = "<!-- Written by `make docs` from the docstrings. Edit those. -->"
+GROUPS: dict[str, Any] = {
+    "Every model": ModelSettings,
+    "Sessions and simulated runs": SessionSettings,
+    "Every run": RunSettings,
+    "Simulated runs": Adaptation,
+    "Fine-tuning: sources and robustness runs": FineTuning,
+    "Sources": SourceTraining,
+    "Robustness runs": RobustnessRun,
+}
+# Public names that are not imported from the package itself.
+DEEPER = (
+    "online.queries.Query", "online.queries.Verdict", "online.methods.definition.Merger", "models.reader.Lesson",
+    "models.reader.Fit", "online.review.Summary", "online.feedback.panel.FeedbackPanel", "data.catalogue.load_data",
+)  # fmt: skip
+
+
+def settings_page() -> Iterator[str]:
+    yield f"""# Settings
+
+{GENERATED}
+
+The same names are keywords of `Reader.load` and `Session.open`, values for `--set`, keys of a grid file, and notebook
+parameters. Text such as `5e-7`, `false` or `[1, 2]` is converted, and `None` means the default. An unknown name or a
+wrong value stops before any training. A [protocol or method](methods.md) may change a default."""
+    for place, (title, kind) in enumerate(GROUPS.items()):
+        rows = [f"## {title}", "", "| Setting | Default | Meaning |", "|---|---|---|"]
+        bases = [base for base in list(GROUPS.values())[:place] if issubclass(kind, base)]
+        inherited = {_row(name, field) for base in bases for name, field in base.model_fields.items()}
+        rows += [row for name, field in kind.model_fields.items() if (row := _row(name, field)) not in inherited]
+        yield "\n".join(rows)
+
+
+def _row(name: str, field: Any) -> str:
+    default = list(field.default) if isinstance(field.default, tuple) else field.default
+    shown = "required" if field.is_required() else "none" if default in ("", [], {}) else f"`{default}`"
+    choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
+    listed = f" One of {', '.join(f'`{choice}`' for choice in choices)}." * bool(choices)
+    return f"| `{name}` | {shown} | {' '.join(field.description.split())}{listed} |"
+
+
+def api_page() -> Iterator[str]:
+    yield f"""# API
+
+{GENERATED}
+
+Import these names from `tta_lib`, unless the heading gives a longer path.
+The [glossary](glossary.md) explains the words.
+
+| Constant | Meaning |
+|---|---|
+| `NEITHER` | The verdict "wrong" on one answer, or "no preference" between two: a trial without reward |
+| `SKIP` | The query was not judged, and counts as nothing |
+| `NO_ANSWER` | The empty `Span`: the passage holds no answer |"""
+    for path in (*tta_lib.__all__, *DEEPER):
+        module, _, name = f"tta_lib.{path}".rpartition(".")
+        thing = getattr(import_module(module), name)
+        if callable(thing):
+            yield f"## `{f'tta_lib.{path}' if '.' in path else path}`"
+            yield from _class(thing) if inspect.isclass(thing) else [_call(thing)]
+
+
+def _class(kind: type) -> Iterator[str]:
+    yield _prose(kind)
+    if fields := list(_fields(kind)):
+        yield "\n".join(["| Field | Meaning |", "|---|---|", *fields])
+    # A public base has its own section.
+    bases = [
+        b for b in kind.__mro__ if b is kind or (b.__module__.startswith("tta_lib") and b.__name__ in _SHOWN_BASES)
+    ]
+    for name in dict.fromkeys(name for base in bases for name in vars(base) if not name.startswith("_")):
+        member = getattr(kind, name)
+        if isinstance(member, property) and member.__doc__:
+            yield f"**`{name}`**: {_prose(member)}"
+        elif inspect.isroutine(member) and any(getattr(vars(base).get(name), "__doc__", None) for base in bases):
+            yield _call(member)
+
+
+_SHOWN_BASES = ("SessionState",)
+
+
+def _fields(kind: type) -> Iterator[str]:
+    body = ast.parse(inspect.getsource(kind)).body[0].body  # type: ignore[attr-defined]
+    for node, following in pairwise([*body, None]):
+        if isinstance(node, ast.AnnAssign) and "ClassVar" not in ast.unparse(node.annotation):
+            meaning = ast.literal_eval(following.value) if isinstance(following, ast.Expr) else ""
+            yield f"| `{ast.unparse(node.target)}` | {' '.join(meaning.split())} |"
+
+
+def _call(function: Any) -> str:
+    (definition,) = ast.parse(textwrap.dedent(inspect.getsource(function))).body
+    assert isinstance(definition, ast.FunctionDef)
+    for node in ast.walk(definition.args):
+        if isinstance(node, ast.arg):
+            node.annotation = None
+    arguments = re.sub(r"^(self|cls)(, )?", "", ast.unparse(definition.args))
+    return f"**`{definition.name}({arguments})`**: {_prose(function)}"
+
+
+def _prose(thing: Any) -> str:
+    """A docstring in Google's style as Markdown."""
+    text = re.sub(r"\n {8}", " ", inspect.getdoc(thing) or "")
+    text = re.sub(r"^    (\*{0,2}\w+): ", r"- `\1`: ", text, flags=re.MULTILINE)
+    text = re.sub(r"^(Args|Returns|Raises):\n *", r"\1:\n\n", text, flags=re.MULTILINE)
+    return re.sub(r"^(>>>.*)", r"```python\n\1\n```", text, flags=re.MULTILINE | re.DOTALL)
+
+
+def pages() -> dict[Path, str]:
+    return {DOCS / "settings.md": "\n\n".join(settings_page()) + "\n", DOCS / "api.md": "\n\n".join(api_page()) + "\n"}
+
+
+if __name__ == "__main__":
+    for page, content in pages().items():
+        page.write_text(content, encoding="utf-8")

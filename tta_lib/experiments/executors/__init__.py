@@ -1,0 +1,1 @@
+"""Executing a plan's notebooks, on this machine or on Slurm."""

@@ -1,0 +1,1 @@
+"""Lists of runs: the profiles, users' grids, and what they will cost."""

@@ -1,0 +1,63 @@
+"""The settings of a simulated adaptation."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, Literal
+
+from pydantic import Field
+
+from tta_lib.experiments.runs.base import RunSettings
+from tta_lib.online.methods.definition import Method
+from tta_lib.online.methods.policies import Fixed
+from tta_lib.online.methods.table import find_method
+from tta_lib.online.settings import SessionSettings
+
+GOLD = "gold"  # the ceiling: no session can use it, as it needs the labels
+_GOLD_LABELS = Method(GOLD, Fixed, uses_feedback=False)
+
+
+class AdaptationSettings(RunSettings, SessionSettings):
+    INCIDENTAL: ClassVar[frozenset[str]] = RunSettings.INCIDENTAL | SessionSettings.INCIDENTAL | {"keep_checkpoint"}
+    INPUTS: ClassVar[tuple[str, ...]] = ("sources", "stream", "then", "dev", "method")
+
+    method: str
+    """A built-in method, `gold` for the labelled ceiling, or your own as `file.py:NAME`."""
+    sources: tuple[str, ...] = Field(min_length=1)
+    """Extractive-QA checkpoints: hub names or folders."""
+    stream: str
+    """The questions that the simulated user judges, with their answers: a named set or a file."""
+    dev: str
+    """Labelled questions for the F1 curve. No method sees them; oracle methods start from their best source."""
+    stream_length: int = Field(default=0, ge=0)
+    """Instances in the shuffled stream; 0 for all."""
+    dev_size: int = Field(default=0, ge=0)
+    """Dev questions to score, the same for every seed; 0 for all."""
+    evaluations: int = Field(default=4, ge=1)
+    """Evenly spaced points of the F1 curve."""
+    then: str = ""
+    """A second domain, for a stream that drifts."""
+    drift: Literal["switch", "mix"] = "switch"
+    """Change to `then` halfway, or interleave the two."""
+    unit: Literal["question", "window"] = "question"
+    """What an instance of the stream is."""
+    user: Literal["index", "text", "exact"] = "index"
+    """The user prefers more overlap in position, a higher F1 of the text, or only an exactly right answer."""
+    gold: Literal["best", "first"] = "best"
+    """The user compares with the best-matching listed span, or with the first."""
+    noise_rate: float = Field(default=0.0, ge=0, le=1)
+    """Chance that a verdict is replaced by one of the others."""
+    keep_checkpoint: bool = False
+    """Keep the weights after the run. Without them, an export computes the updates again from the journal."""
+    fsync: bool = False
+    """Force each event to disk."""
+
+    @classmethod
+    def presets(cls, given: Mapping[str, Any]) -> dict[str, Any]:
+        name = given.get("method")
+        return {**super().presets(given), **(method_named(name).defaults if isinstance(name, str) else {})}
+
+    def resolved_method(self) -> Method:
+        return method_named(self.method)
+
+
+def method_named(name: str) -> Method:
+    return _GOLD_LABELS if name == GOLD else find_method(name)

@@ -1,0 +1,166 @@
+"""What every kind of run shares: its settings, its name and its summary."""
+
+import hashlib
+import re
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+from pydantic import Field
+from tqdm import tqdm
+
+from tta_lib.data.catalogue import load_data
+from tta_lib.data.example import Example
+from tta_lib.data.splits import crop, sample
+from tta_lib.disk import read_json, write_json
+from tta_lib.errors import InputError
+from tta_lib.experiments.runs.memory import watched_memory
+from tta_lib.models.settings import ModelSettings
+from tta_lib.online.store import run_folder
+from tta_lib.seeding import digest
+from tta_lib.settings import notebook_parameters
+
+_RUN_NAME = re.compile(r"[\w.-]+-[0-9a-f]{10}")
+
+
+class RunSettings(ModelSettings):
+    INCIDENTAL: ClassVar[frozenset[str]] = ModelSettings.INCIDENTAL | {"out", "data_dir"}
+    NOTEBOOK: ClassVar[str]
+    INPUTS: ClassVar[tuple[str, ...]]
+    """Settings that may name a file or a model folder."""
+
+    out: str = ""
+    """The run folder."""
+    data_dir: str = ""
+    """A folder that holds the named data sets' files, instead of downloading them."""
+    columns: tuple[str, ...] = ()
+    """`field=NAME` for each column with an unusual name."""
+    passage_words: int = Field(default=0, ge=0)
+    """Cut passages to this many words around the answer, to save time. 0 leaves them whole."""
+
+    @property
+    def folder(self) -> Path:
+        if not self.out:
+            raise InputError("The setting 'out', the run folder, is required.")
+        return Path(self.out).expanduser()
+
+    def identity(self) -> dict[str, Any]:
+        identity = super().identity()
+        for name in set(self.INPUTS) & set(identity):
+            value = identity[name]
+            identity[name] = [_portable(item) for item in value] if isinstance(value, list) else _portable(value)
+        return identity
+
+    def hash(self) -> str:
+        return digest(type(self).__name__, self.identity())[:10]
+
+    def placed(self, parent: Path, stem: str) -> Self:
+        """The same run in a folder of `parent`, named by `stem` and a hash of the scientific settings."""
+        name = "".join(c if c.isalnum() or c in "-_" else "_" for c in stem)[:120] + f"-{self.hash()}"
+        return self.model_copy(update={"out": str(parent / name)})
+
+    def load(self, spec: str) -> list[Example]:
+        return load_data(spec, self.data_dir, column_mapping(self.columns))
+
+    def data_specs(self) -> list[str]:
+        values = [getattr(self, name) for name in self.INPUTS if name not in ("backbone", "sources", "method")]
+        return [spec for value in values for spec in ([value] if isinstance(value, str) else value) if spec]
+
+    def check_inputs(self) -> None:
+        """Read the data once, so that a wrong file is named before a kernel starts."""
+        if not self.finished():
+            for spec in self.data_specs():
+                self.load(spec)
+
+    def draw(self, examples: list[Example], size: int, seed: int, purpose: str) -> list[Example]:
+        return [crop(example, self.passage_words) for example in sample(examples, size, seed, purpose)]
+
+    def execute(self) -> dict[str, Any]:
+        """Do the run, or resume it, or just read its summary if it is finished."""
+        if self.finished():
+            return read_json(self.folder / "summary.json")
+        started, processor = time.perf_counter(), time.process_time()
+        with watched_memory() as memory:
+            summary = self._execute()
+        seconds = {"seconds": time.perf_counter() - started, "cpu_seconds": time.process_time() - processor}
+        cost = {**{name: round(value, 2) for name, value in seconds.items()}, **memory}
+        described = {"kind": type(self).__name__, "identity": self.identity(), "settings": self.model_dump(mode="json")}
+        write_json(self.folder / "summary.json", {**described, **cost, **summary})
+        self._tidy()
+        return read_json(self.folder / "summary.json")
+
+    def finished(self) -> bool:
+        """Only `summary.json` says so: a notebook whose kernel died still looks complete."""
+        path = self.folder / "summary.json"
+        if path.exists():
+            run_folder.require_same(self.folder, read_json(path).get("identity", {}), self.identity())
+        return path.exists()
+
+    @contextmanager
+    def claimed(self, **fingerprints: str) -> Iterator[None]:
+        """Hold the folder of a run that has no `Session` to do so."""
+        config = {"settings": self.model_dump(mode="json"), "experiment": self.identity() | fingerprints}
+        with run_folder.lock(self.folder):
+            if stored := run_folder.stored_config(self.folder):
+                run_folder.require_same(self.folder, stored.get("experiment", {}), config["experiment"])
+            else:
+                run_folder.create(self.folder, config, self)
+            yield
+
+    @classmethod
+    def from_notebook(cls, namespace: Mapping[str, Any]) -> Self:
+        """The settings in a notebook's parameters cell, and in the one that papermill injects after it."""
+        return cls.parse(notebook_parameters(namespace, cls.model_fields))
+
+    def _execute(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def _tidy(self) -> None:
+        for checkpoint in self.folder.rglob("checkpoint.safetensors"):
+            checkpoint.unlink()
+
+
+def column_mapping(pairs: tuple[str, ...] | list[str]) -> Mapping[str, str]:
+    for pair in pairs:
+        if "=" not in pair:
+            raise InputError(f"Map a column as field=NAME, such as context=Body, not {pair!r}.")
+    return dict(pair.split("=", 1) for pair in pairs)
+
+
+def _portable(reference: str) -> str:
+    """What a file or folder is, rather than where it is."""
+    path = Path(reference).expanduser()
+    if path.name == "model" and _RUN_NAME.fullmatch(path.parent.name):
+        return path.parent.name  # a source of the same sweep, which may not be trained yet
+    code, _, attribute = reference.rpartition(":")
+    if code.endswith(".py") and Path(code).is_file():
+        return f"{_portable(code)}:{attribute}"
+    if not reference or not (path.is_file() or (path / "config.json").is_file()):
+        return reference
+    files = [path] if path.is_file() else sorted([*path.glob("*.safetensors"), *path.glob("pytorch_model*.bin")])
+    return digest(*(file_hash(file) for file in files))[:16]
+
+
+_file_hashes: dict[tuple[Path, int, int], str] = {}
+
+
+def file_hash(path: Path) -> str:
+    key = (path.resolve(), path.stat().st_mtime_ns, path.stat().st_size)
+    if key not in _file_hashes:
+        with path.open("rb") as file:
+            _file_hashes[key] = hashlib.file_digest(file, "sha256").hexdigest()
+    return _file_hashes[key]
+
+
+@contextmanager
+def progress_bar(description: str, unit: str) -> Iterator[Callable[[int, int], None]]:
+    with tqdm(desc=description, unit=unit, mininterval=2, leave=False, file=sys.stderr, delay=1) as bar:
+
+        def show(done: int, total: int) -> None:
+            bar.total = total
+            bar.update(done - bar.n)
+
+        yield show

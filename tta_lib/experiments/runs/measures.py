@@ -1,0 +1,96 @@
+"""What a finished simulated session shows: rewards, regret, noise and online F1."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from tta_lib.data.example import Example, Span
+from tta_lib.data.metrics import score_answer
+from tta_lib.online.feedback.simulated import SimulatedUser
+from tta_lib.online.queries import NEITHER
+from tta_lib.online.session import Session
+
+TRACE_POINTS = 20
+_SYMBOLS = {0: ">", 1: "<", NEITHER: "="}
+
+
+def of_session(
+    session: Session,
+    stream: Sequence[Example],
+    dev: Sequence[Example],
+    frozen: list[list[Span]],
+    arms: list[int],
+    user: SimulatedUser,
+) -> dict[str, Any]:
+    policy, verdicts = session.policy, session.verdicts
+    if not verdicts or not session.method.uses_feedback:
+        return {}
+    noise = Counter(
+        (_SYMBOLS[user.honest(stream[v.query.number], v.query.candidates)], _SYMBOLS[v.choice]) for v in verdicts
+    )
+    trace = _trace(session, stream, _Regret(dev, frozen, user), arms)
+    return {
+        "verdicts": len(verdicts),
+        "decided": sum(verdict.winner is not None for verdict in verdicts),
+        # The paper's Table 2 seems to credit each model that learns from a decided duel.
+        "credits": sum(len(session.method.learners(v, policy)) for v in verdicts if v.winner),
+        "regret": trace[-1]["regret"],
+        "merged": [arms[arm] for arm in session.merged],
+        "source_by_mean": arms[policy.best()],
+        "source_by_bonus": arms[policy.best_with_bonus()],
+        "arms": [{"source": arms[s.arm], "mean": s.mean, "count": s.trials} for s in session.standings()],
+        "choices": [
+            {"sources": [arms[arm] for arm in group], "count": count}
+            for group, count in sorted(Counter(tuple(sorted(v.query.arms)) for v in verdicts).items())
+        ],
+        "noise": [{"true": true, "given": given, "count": count} for (true, given), count in sorted(noise.items())],
+        "trace": trace,
+    }
+
+
+class _Regret:
+    """Eq. 2 and 3 against the best source in hindsight, with the unadapted sources' rewards on the dev set."""
+
+    def __init__(self, dev: Sequence[Example], frozen: list[list[Span]], user: SimulatedUser) -> None:
+        quality = np.array([[float(user.quality(e, s)) for e, s in zip(dev, spans, strict=True)] for spans in frozen])
+        self.approval = (quality == 1).mean(axis=1)
+        margins = np.sign(quality[:, None] - quality[None]).mean(axis=2) / 2  # P(row beats column) - 1/2, ties split
+        self.margin = margins[margins.sum(axis=1).argmax()]
+        self.of = cache(self._of)
+
+    def _of(self, sources: tuple[int, ...], duel: bool) -> float:
+        if duel:
+            return float(2 * self.margin[list(sources)].mean())
+        return float(self.approval.max() - self.approval[sources[0]])
+
+
+def _trace(session: Session, stream: Sequence[Example], regret: _Regret, arms: list[int]) -> list[dict[str, Any]]:
+    """Replay the verdicts through a fresh policy, to see what it knew at each point."""
+    policy, method, total = session.method.policy(len(arms), session.settings.seed), session.method, 0.0
+    marks = {round(len(session.verdicts) * point / TRACE_POINTS) for point in range(1, TRACE_POINTS + 1)}
+    trace, served_f1 = [], []
+    for done, verdict in enumerate(session.verdicts, 1):
+        query = verdict.query
+        served_f1.append(100 * score_answer(stream[query.number], method.serve(query, policy).text)[1])
+        total += regret.of(tuple(arms[arm] for arm in query.arms), len(query.candidates) == 2)
+        policy.update(query.arms, method.credit(verdict), 1)
+        if done in marks:
+            means = dict(zip(map(str, arms), policy.means.round(4).tolist(), strict=True))
+            trace.append({"verdicts": done, "online_f1": float(np.mean(served_f1)), "regret": total, "means": means})
+            served_f1 = []
+    return trace
+
+
+def predictions(answered: Sequence[tuple[Example, Span, Span]]) -> dict[str, Any]:
+    """The best source's and the adapted model's answer to each dev question, with the text to show them in."""
+    passages = {context: index for index, context in enumerate(dict.fromkeys(e.context for e, _, _ in answered))}
+    questions = []
+    for example, before, after in answered:
+        row = {"id": example.id, "question": example.question, "passage": passages[example.context]}
+        for name, span in (("before", before), ("after", after)):
+            row |= {name: (span.start, span.end), f"{name}_f1": 100 * score_answer(example, span.text)[1]}
+        questions.append({**row, "answers": example.answers})
+    return {"passages": list(passages), "questions": questions}

@@ -1,0 +1,36 @@
+"""Answers of the unadapted sources, computed once for all methods and seeds."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from tta_lib._version import __version__
+from tta_lib.data.example import Example, Span
+from tta_lib.disk import cache_dir, read_json, write_json
+from tta_lib.errors import TTAError
+from tta_lib.experiments.runs.base import file_hash
+from tta_lib.models.devices import pick_device, pick_dtype
+from tta_lib.models.reader import Reader
+from tta_lib.models.settings import ModelSettings
+from tta_lib.seeding import digest
+
+_READING = {"window_tokens", "window_step", "question_tokens", "answer_tokens", "abstain", "engine"}
+
+
+def cached_answers(source: str, settings: ModelSettings, dev: Sequence[Example], dev_fingerprint: str) -> list[Span]:
+    """What the source answers on `dev`. A folder is known by its files, so a hit does not even load it."""
+    folder, reader = Path(source).expanduser(), None
+    if (folder / "config.json").is_file():
+        model = digest(*(file_hash(file) for file in sorted(folder.iterdir()) if file.is_file()))
+    else:
+        reader = Reader.load(source, **settings.part(ModelSettings))
+        model = digest(source, reader.fingerprint())
+    device = pick_device(settings.device)
+    how = (settings.model_dump(include=_READING), device.type, pick_dtype(settings.precision, device))
+    path = cache_dir() / "answers" / f"{digest(model, dev_fingerprint, how, __version__)[:32]}.json"
+    with suppress(OSError, TTAError, KeyError):
+        return [example.span(*place) for example, place in zip(dev, read_json(path)["spans"], strict=True)]
+    spans = (reader or Reader.load(source, **settings.part(ModelSettings))).answer(dev)
+    with suppress(TTAError):  # a read-only cache only costs time
+        write_json(path, {"spans": [(span.start, span.end) for span in spans]})
+    return spans

@@ -1,0 +1,29 @@
+"""How methods, data sets, backbones and files are named to a reader."""
+
+from pathlib import Path
+
+_LABELS = {
+    "best-source": "Best source (oracle)", "bandit": "Bandit (oracle)", "ucb": "UCB",
+    "ucb-preference": "UCB with preference", "co-ucb-no-collab": "Co-UCB, no collaboration", "co-ucb": "Co-UCB",
+    "challenger": "Challenger", "gold": "Gold labels (oracle)", "co-ucb-discounted": "Co-UCB, discounted",
+    "ucb-discounted": "UCB, discounted", "random-pairs": "Random pairs", "thompson": "Thompson sampling",
+    "rucb": "RUCB", "double-thompson": "Double Thompson Sampling",
+    "bandit-negative": "Bandit, negative reward (oracle)", "tent": "Tent (oracle)",
+    "pseudo-label": "Pseudo-labelling (oracle)", "weight-average": "Weight average", "ensemble": "Ensemble",
+    "tiny": "BERT-tiny", "minilm": "MiniLM", "xlmr": "XLM-R", "spanbert": "SpanBERT",
+    "squad": "SQuAD", "nq": "NQ", "newsqa": "NewsQA", "amazon": "Amazon", "reddit": "Reddit", "policyqa": "PolicyQA",
+    "new-wiki": "New Wiki", "hotpotqa": "HotpotQA", "triviaqa": "TriviaQA", "searchqa": "SearchQA", "bioasq": "BioASQ",
+    "sst2": "SST-2", "imdb": "IMDb", "amazon-dvd": "Amazon DVD", "snli": "SNLI", "mnli": "MultiNLI",
+    "mednli": "MedNLI", "qa": "QA", "nli": "NLI",
+}  # fmt: skip
+
+
+def label(name: object) -> str:
+    """A built-in name as it is written in print. Any other stays as it is."""
+    return _LABELS.get(str(name).removeprefix("mrqa-"), str(name))
+
+
+def short_name(reference: str) -> str:
+    """A model's or a file's name without the path to it."""
+    path = Path(reference)
+    return path.parent.name if path.name == "model" else path.name

@@ -1,0 +1,1 @@
+"""Where verdicts come from: the panel, spreadsheets and simulated users."""

@@ -1,0 +1,134 @@
+"""A method is a row of data: a policy, what is shown, who is credited, and who learns what."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Protocol, Self
+
+from tta_lib import names
+from tta_lib.data.example import Span
+from tta_lib.models.reader import Lesson
+from tta_lib.online.methods.lessons import imitate_winner
+from tta_lib.online.methods.policies import Fixed, Policy
+from tta_lib.online.queries import Query, Verdict
+
+Rankings = Sequence[Sequence[Span]]
+"""For each selected arm, its best spans, best first."""
+
+
+def best_of_each(rankings: Rankings) -> list[Span]:
+    return [spans[0] for spans in rankings]
+
+
+def top_two(rankings: Rankings) -> list[Span]:
+    return [*rankings[0], *rankings[0]][:2]  # a one-word passage has a single span
+
+
+def pooled(rankings: Rankings) -> list[Span]:
+    """All the arms' spans, ordered by their mean probability."""
+    votes: dict[Span, float] = defaultdict(float)
+    for spans in rankings:
+        for span in spans:
+            votes[span] += span.score / len(rankings)
+    return [replace(span, score=votes[span]) for span in sorted(votes, key=lambda span: -votes[span])]
+
+
+def vote(rankings: Rankings) -> list[Span]:
+    return pooled(rankings)[:1]
+
+
+def credit_winner(verdict: Verdict) -> list[float]:
+    """Eq. 5. A lone arm is rewarded when any of its answers wins."""
+    arms = verdict.query.arms
+    if len(arms) == len(verdict.query.candidates):
+        return [float(index == verdict.choice) for index in range(len(arms))]
+    return [float(verdict.winner is not None)] * len(arms)
+
+
+def all_shown(verdict: Verdict, policy: Policy) -> Sequence[int]:
+    return verdict.query.arms
+
+
+def winner_only(verdict: Verdict, policy: Policy) -> Sequence[int]:
+    return [arm for arm, won in zip(verdict.query.arms, credit_winner(verdict), strict=True) if won]
+
+
+def leading_arms_answer(query: Query, policy: Policy) -> Span:
+    duel = len(query.arms) == len(query.candidates) == 2
+    return query.candidates[int(policy.means[list(query.arms)].argmax()) if duel else 0]
+
+
+def first_candidate(query: Query, policy: Policy) -> Span:
+    return query.candidates[0]
+
+
+class Merger(Protocol):
+    """Says when sources should become one model with their mean weights. The pool tests the mean and makes it."""
+
+    def to_merge(self) -> tuple[int, ...]:
+        """The arms to merge before the next ask, or none. The merged model takes the place of the first."""
+
+    def merged(self, arms: Sequence[int]) -> None:
+        """Called with the arms that did merge, or with only the first if no other could join it."""
+
+
+def policy_decides(policy: Policy) -> Merger:
+    return policy
+
+
+@dataclass(frozen=True)
+class Method:
+    """A way to pick and adapt a model. With only a name and a policy, it is UCB's loop or Co-UCB's."""
+
+    name: str
+    """Stored with each session and run."""
+    policy: Callable[[int, int], Policy]
+    """Called with the number of sources and the seed."""
+    show: Callable[[Rankings], Sequence[Span]] = best_of_each
+    """The first two spans are the candidates; any more are logged as the query's reserve."""
+    depth: int = 1
+    """How many spans `show` needs of each arm."""
+    credit: Callable[[Verdict], Sequence[float]] = credit_winner
+    """Each selected arm's reward, from 0 to 1."""
+    teach: Callable[[Verdict], Lesson | None] | None = imitate_winner
+    """What a verdict teaches, if anything. `None` for a method that never learns."""
+    learners: Callable[[Verdict, Policy], Sequence[int]] = all_shown
+    """The arms that take the lesson."""
+    combine: Literal["weights", "votes"] | None = None
+    """Serve all sources as one: their mean weights, or their vote."""
+    uses_feedback: bool = True
+    """Whether anyone has to judge."""
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    """Settings that it prefers, unless the user gives others."""
+    merge: Callable[[Policy], Merger] = policy_decides
+    """Makes the session's `Merger`. By default, a policy that defines `to_merge` and `merged` is one."""
+    serve: Callable[[Query, Policy], Span] = leading_arms_answer
+    """The candidate that an application would give as its answer. Online F1 scores it."""
+    title: str = ""
+    """Its name in figures and tables, where that is not `name`."""
+    variant_of: str = ""
+    """The method whose tuned learning rate it takes, so that the two differ in one thing."""
+
+    def variant(self, suffix: str, **changes: Any) -> Self:
+        """This method with some parts changed, named `NAME-suffix`."""
+        renamed = replace(self, name=f"{self.name}-{suffix}", title="", variant_of=self.variant_of or self.name)
+        return replace(renamed, **changes)
+
+    @property
+    def label(self) -> str:
+        """What reports call it."""
+        return self.title or names.label(self.name)
+
+    @property
+    def oracle(self) -> bool:
+        """Whether a simulated run hands it the source that is best on the dev set."""
+        return self.policy is Fixed and not self.combine
+
+    @property
+    def learns(self) -> bool:
+        """Whether it changes any weights."""
+        return self.teach is not None
+
+    def passes(self, sources: int) -> int:
+        """About how many models read each question of a stream. A method that starts with more soon has two."""
+        return min(2, len(self.policy(sources, 0).select())) if self.learns or self.uses_feedback else 0

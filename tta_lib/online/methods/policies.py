@@ -1,0 +1,157 @@
+"""Policies choose arms from counts of wins. They know no model.
+
+UCB and Co-UCB are Algorithms 1 and 2 of Ye, Xie and Ng, "Multi-Source Test-Time Adaptation as Dueling Bandits for
+Extractive Question Answering", ACL 2023.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from itertools import combinations
+from typing import ClassVar
+
+import numpy as np
+
+from tta_lib._released.policy import NeverMerges
+from tta_lib.errors import InputError
+from tta_lib.seeding import rng
+
+
+class Policy(NeverMerges):
+    """Keeps each arm's wins and trials. A subclass defines `select`.
+
+    Args:
+        arms: The number of sources.
+        seed: Decides every draw from `random`.
+        untried_bonus: UCB's bonus for an arm or pair without a trial.
+    """
+
+    FEWEST_ARMS: ClassVar[int] = 1
+
+    def __init__(self, arms: int, seed: int = 0, untried_bonus: float = math.inf) -> None:
+        if not hasattr(arms, "__index__") or arms < self.FEWEST_ARMS:
+            raise InputError(f"{type(self).__name__} needs at least {self.FEWEST_ARMS} sources, not {arms!r}.")
+        self.arms, self.seed, self.untried_bonus = arms, seed, untried_bonus
+        self.wins = np.zeros(arms)
+        self.counts = np.zeros(arms)
+        """Trials of each arm, in instances."""
+        self.trials: dict[tuple[int, ...], float] = {}
+        """Trials of each sorted group of arms."""
+        self.pending: Counter[tuple[int, ...]] = Counter()
+        """Instances asked of each group and not yet judged."""
+        self._draws = 0
+
+    def select(self) -> tuple[int, ...]:
+        """The distinct arms that answer the next questions."""
+        raise NotImplementedError
+
+    def expect(self, arms: Sequence[int], instances: int) -> None:
+        """Count instances that were asked of these arms or, if negative, that no longer wait for a verdict."""
+        self.pending[tuple(sorted(arms))] += instances
+
+    def update(self, arms: Sequence[int], wins: Sequence[float] | float, trials: int) -> None:
+        """Record that each of `arms` won so many of the same `trials` instances."""
+        wins = [float(won) for won in np.atleast_1d(wins)]
+        if len(set(arms)) != len(arms) or not all(0 <= arm < self.arms for arm in arms):
+            raise InputError(f"Arms must be distinct and from 0 to {self.arms - 1}, not {tuple(arms)}.")
+        if len(wins) != len(arms) or not all(0 <= won <= trials for won in wins):
+            raise InputError(f"Each of the arms {tuple(arms)} needs wins from 0 to trials={trials}, not {wins}.")
+        self._record(tuple(arms), wins, trials)
+
+    def _record(self, arms: tuple[int, ...], wins: list[float], trials: int) -> None:
+        for arm, won in zip(arms, wins, strict=True):
+            self.wins[arm] += won
+            self.counts[arm] += trials
+        group = tuple(sorted(arms))
+        self.trials[group] = self.trials.get(group, 0) + trials
+
+    @property
+    def means(self) -> np.ndarray:
+        """Each arm's mean reward (Eq. 4), 0 while untried."""
+        return np.divide(self.wins, self.counts, out=np.zeros(self.arms), where=self.counts > 0)
+
+    def best(self) -> int:
+        """The arm with the best mean; among equals, the one tried most."""
+        return int(np.lexsort((-self.counts, -self.means))[0])
+
+    def best_with_bonus(self) -> int:
+        """The paper's rule for the returned model. In duels the counts add up to 2N, as Algorithm 2 has it."""
+        return int(np.argmax(self.means + self._bonus(self.counts)))
+
+    def random(self) -> np.random.Generator:
+        """A generator that depends only on the seed and on how many were taken before."""
+        self._draws += 1
+        return rng(self.seed, self._draws, "policy")
+
+    def _bonus(self, counts: np.ndarray) -> np.ndarray:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.where(counts > 0, np.sqrt(2 * math.log(max(counts.sum(), 1)) / counts), self.untried_bonus)
+
+    def _most_promising(self, groups: list[tuple[int, ...]]) -> tuple[int, ...]:
+        # Pending instances shrink the bonus as judged ones do, so asks spread out while verdicts lag.
+        counts = np.array([self.trials.get(group, 0) + self.pending[group] for group in groups], dtype=float)
+        scores = self.means[np.array(groups)].mean(axis=1) + self._bonus(counts)
+        return groups[self.random().choice(np.flatnonzero(scores == scores.max()))]
+
+
+class Fixed(Policy):
+    """Always the first source."""
+
+    def select(self) -> tuple[int, ...]:
+        return (0,)
+
+
+class UCB(Policy):
+    """One arm: the best mean plus sqrt(2 ln N / n).
+
+    >>> policy = UCB(2)
+    >>> policy.update((0,), wins=(4,), trials=16)
+    >>> policy.select()
+    (1,)
+    """
+
+    def select(self) -> tuple[int, ...]:
+        return self._most_promising([(arm,) for arm in range(self.arms)])
+
+
+class CoUCB(Policy):
+    """A pair: the best average of two means plus sqrt(2 ln N / n), with n the pair's own count.
+
+    >>> policy = CoUCB(2)
+    >>> policy.update(policy.select(), wins=(3, 5), trials=16)
+    >>> policy.best()
+    1
+    """
+
+    FEWEST_ARMS = 2
+
+    def select(self) -> tuple[int, ...]:
+        return self._most_promising(list(combinations(range(self.arms), 2)))
+
+    def _record(self, arms: tuple[int, ...], wins: list[float], trials: int) -> None:
+        if len(arms) != 2 or sum(wins) > trials:
+            raise InputError(
+                f"A duel has two arms and at most one winner a trial, not {arms} winning {wins} of {trials}."
+            )
+        super()._record(arms, wins, trials)
+
+
+class Forgetting(Policy):
+    """Mix into a policy for streams that drift: evidence halves in weight every `HALF_LIFE` instances."""
+
+    HALF_LIFE: ClassVar[float] = 256
+
+    def _record(self, arms: tuple[int, ...], wins: list[float], trials: int) -> None:
+        decay = 0.5 ** (trials / self.HALF_LIFE)
+        self.wins *= decay
+        self.counts *= decay
+        self.trials = {group: count * decay for group, count in self.trials.items()}
+        super()._record(arms, wins, trials)
+
+
+class DiscountedUCB(UCB, Forgetting):
+    pass
+
+
+class DiscountedCoUCB(CoUCB, Forgetting):
+    pass

@@ -1,0 +1,108 @@
+"""Creating a session's folder, or checking an existing one before anything in it changes."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import BaseFileLock
+
+from tta_lib.disk import PathLike
+from tta_lib.errors import InputError
+from tta_lib.models.settings import ModelSettings
+from tta_lib.online.methods.definition import Method
+from tta_lib.online.methods.table import METHODS, built_in
+from tta_lib.online.pool import Pool, Source
+from tta_lib.online.settings import SessionSettings
+from tta_lib.online.store import run_folder
+from tta_lib.online.store.journal import Event, Journal
+from tta_lib.online.store.ledger import until_verdict
+
+
+@dataclass
+class Opened:
+    folder: Path
+    settings: SessionSettings
+    method: Method
+    pool: Pool
+    journal: Journal
+    lock: BaseFileLock | None
+    new_config: dict[str, Any] | None
+
+    def begin(self) -> None:
+        """Write a new session's first files. `config.json` comes last, and makes the folder a session."""
+        if self.new_config:
+            self.journal.path.touch()
+            run_folder.create(self.folder, self.new_config, self.settings)
+
+
+@contextmanager
+def opened(
+    path: PathLike,
+    sources: Sequence[Source] | None,
+    method: str | Method | None,
+    given: Mapping[str, Any],
+    read_only: bool,
+    verdicts: int | None,
+    experiment: Mapping[str, Any] | None,
+) -> Iterator[tuple[Opened, list[Event]]]:
+    """The parts of a session and its events so far. If the block fails, the lock is released."""
+    folder = Path(path).expanduser().absolute()
+    read_only = read_only or verdicts is not None
+    if (
+        not (folder / "config.json").exists()
+        and (read_only or sources is None)
+        and not run_folder.stored_config(folder)
+    ):
+        raise InputError(f"{folder} holds no session. To start one, pass sources=[...].")
+    _resolve(folder, run_folder.stored_config(folder), method, given)  # mistakes show before a folder is made
+    lock = None if read_only else run_folder.lock(folder)
+    try:
+        config = run_folder.stored_config(folder)
+        chosen, settings = _resolve(folder, config, method, given)
+        journal, events = Journal(folder, settings.fsync), []
+        if config:
+            if experiment is not None:
+                run_folder.require_same(folder, config.get("experiment") or {}, experiment)
+            if not journal.path.exists():
+                raise InputError(f"{journal.path} is missing. Restore it from a copy.")
+            events = until_verdict(journal.read(), verdicts)
+        names = [source["name"] for source in config["sources"]] if config else []
+        pool = Pool(names if sources is None else sources, settings.part(ModelSettings))
+        if config:
+            pool.require_unchanged(config["sources"])
+        if chosen.combine == "weights":
+            pool.merge()
+        new = {
+            "method": chosen.name,
+            "settings": settings.model_dump(),
+            "sources": pool.described,
+            "experiment": experiment,
+        }
+        yield Opened(folder, settings, chosen, pool, journal, lock, None if config else new), events
+    except BaseException:
+        if lock:
+            lock.release()
+        raise
+
+
+def _resolve(
+    folder: Path, config: dict[str, Any] | None, method: str | Method | None, given: Mapping[str, Any]
+) -> tuple[Method, SessionSettings]:
+    if config and not {"method", "sources"} <= set(config):
+        raise InputError(f"{folder} holds a run that is not a feedback session.")
+    if method is None and config and config["method"] not in METHODS:
+        raise InputError(f"{folder} uses your own method {config['method']!r}. Pass that Method as method=.")
+    chosen = method if isinstance(method, Method) else built_in(method or (config["method"] if config else "co-ucb"))
+    SessionSettings.parse(dict.fromkeys(given))  # a misspelt name is refused even with the value None
+    given = {name: value for name, value in given.items() if value is not None}
+    if not config:
+        return chosen, SessionSettings.parse({**chosen.defaults, **given})
+    stored = {name: value for name, value in config["settings"].items() if name != "device"}
+    settings = SessionSettings.parse({**stored, **given})
+    before = {"method": config["method"], **SessionSettings.parse(stored).model_dump(exclude=set(settings.INCIDENTAL))}
+    run_folder.require_same(
+        folder, before, {"method": chosen.name, **settings.model_dump(exclude=set(settings.INCIDENTAL))}
+    )
+    return chosen, settings

@@ -1,0 +1,80 @@
+"""A run folder's lock, `config.json` and `env.json`."""
+
+import platform
+import subprocess
+from collections.abc import Mapping
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from filelock import BaseFileLock, FileLock, Timeout
+
+from tta_lib._version import __version__
+from tta_lib.disk import read_json, write_json
+from tta_lib.errors import InputError, RunError
+from tta_lib.models.devices import pick_device, pick_dtype
+from tta_lib.models.settings import ModelSettings
+
+
+def lock(folder: Path) -> BaseFileLock:
+    """Become the folder's one writer. The system releases the lock when a process dies."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        held = FileLock(folder / ".lock", timeout=0, thread_local=False)
+        held.acquire()
+    except Timeout:
+        raise RunError(
+            f"{folder} is already open for writing, by this process or another. Close it there first."
+        ) from None
+    except OSError as error:
+        raise RunError(f"Could not write to {folder}: {error.strerror or error}.") from error
+    return held
+
+
+def stored_config(folder: Path) -> dict[str, Any] | None:
+    path = folder / "config.json"
+    if not path.exists():
+        journal = folder / "events.jsonl"
+        if journal.exists() and journal.stat().st_size:
+            raise InputError(f"{folder} has a journal but no config.json. Restore that file from a copy.")
+        return None
+    config = read_json(path)
+    if not isinstance(config.get("settings"), dict):
+        raise InputError(f"{path} is damaged or is not a run's: it holds no settings.")
+    return config
+
+
+def require_same(folder: Path, stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> None:
+    changes = [
+        f"{name} was {stored.get(name, 'the default')!r} and is now {wanted.get(name, 'the default')!r}"
+        for name in sorted({*stored, *wanted})
+        if stored.get(name) != wanted.get(name)
+    ]
+    if changes:
+        raise InputError(
+            f"{folder} holds a different run: {'; '.join(changes)}. Use the same values or another folder."
+        )
+
+
+def create(folder: Path, config: Mapping[str, Any], settings: ModelSettings) -> None:
+    device = pick_device(settings.device)
+    versions = {name: version(name) for name in ("torch", "transformers", "tokenizers", "numpy")}
+    versions |= {"tta_lib": __version__, "python": platform.python_version()}
+    machine = {
+        "platform": platform.platform(),
+        "device": str(device),
+        "dtype": str(pick_dtype(settings.precision, device)),
+    }
+    write_json(folder / "env.json", {"versions": versions, "commit": _commit(), **machine})
+    write_json(folder / "config.json", config)
+
+
+def _commit() -> str | None:
+    checkout = Path(__file__).parents[3]
+    if (checkout / ".git").exists():
+        with suppress(OSError, subprocess.SubprocessError):
+            return subprocess.run(
+                ["git", "rev-parse", "HEAD"], cwd=checkout, capture_output=True, text=True
+            ).stdout.strip()
+    return None

@@ -33,6 +33,7 @@ GROUPS: dict[str, Any] = {
 DEEPER = (
     "online.queries.Query", "online.queries.Verdict", "online.methods.definition.Merger", "models.reader.Lesson",
     "models.reader.Fit", "online.review.Summary", "online.feedback.panel.FeedbackPanel", "data.catalogue.load_data",
+    "report.tables.table.Table", "report.changes.changes", "report.changes.Changes",
 )  # fmt: skip
 
 
@@ -76,7 +77,10 @@ The [glossary](glossary.md) explains the words.
     for path in (*tta_lib.__all__, *DEEPER):
         module, _, name = f"tta_lib.{path}".rpartition(".")
         thing = getattr(import_module(module), name)
-        if callable(thing):
+        if inspect.ismodule(thing):
+            yield f"## `{path}`\n\n{_prose(thing)}"
+            yield from (_call(getattr(thing, each)) for each in thing.__all__)
+        elif callable(thing):
             yield f"## `{f'tta_lib.{path}' if '.' in path else path}`"
             yield from _class(thing) if inspect.isclass(thing) else [_call(thing)]
 

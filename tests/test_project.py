@@ -60,7 +60,9 @@ def test_no_imports_form_a_circle_or_take_an_old_path():
 
 
 def test_light_commands_do_not_import_torch():
-    code = "import sys, tta_lib.cli, tta_lib.report.build; from tta_lib import UCB, load_examples"
+    code = (
+        "import sys, tta_lib.cli, tta_lib.report.build; from tta_lib import UCB, Report, Results, load_examples, plots"
+    )
     code += "; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
@@ -92,8 +94,11 @@ def test_the_docs_name_every_method_and_link_to_real_files():
 
 @pytest.mark.slow
 def test_the_wheel_reproduces_from_any_folder(tmp_path):
-    skipped = shutil.ignore_patterns(".*", "small", "demo", "runs", "build", "*.egg-info", "tests")
-    source = shutil.copytree(ROOT, tmp_path / "source", ignore=skipped)
+    source = tmp_path / "source"
+    for name in ("tta_lib", "notebooks", "results/published"):
+        shutil.copytree(ROOT / name, source / name)
+    for name in (".gitignore", "pyproject.toml", "requirements.txt", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, source)
     subprocess.run(
         [sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, source], check=True, capture_output=True
     )

@@ -11,12 +11,16 @@ from helpers import ROOT
 
 from tta_lib.highlight import highlighted
 from tta_lib.intervals import Interval, paired_bootstrap, wilson
-from tta_lib.report import claims, efficiency, paper_figures, tables
 from tta_lib.report.build import OUTPUTS, Report
-from tta_lib.report.compare import above, together, within
-from tta_lib.report.efficiency import Curve
-from tta_lib.report.results import Results, write_table
-from tta_lib.report.table import Table, mean_and_spread
+from tta_lib.report.figures import paper as paper_figures
+from tta_lib.report.reading.csv_files import write_table
+from tta_lib.report.results import Results
+from tta_lib.report.stats import efficiency
+from tta_lib.report.stats.efficiency import Curve
+from tta_lib.report.stats.findings import above, together, within
+from tta_lib.report.tables import claims
+from tta_lib.report.tables import scores as tables
+from tta_lib.report.tables.table import Table, mean_and_spread
 
 SMALL = ROOT / "results" / "small"
 NASTY = "=<b>$x_1$ & 5%|"
@@ -110,6 +114,21 @@ def test_claims_follow_the_numbers():
     assert frame.groupby("claim")["verdict"].first()[[1, 2, 9]].tolist() == ["contradicted", "held", "held"]
 
 
+def test_claim_three_does_not_count_steady_learning_and_claim_four_needs_both_halves():
+    results = Results.load(SMALL)
+    curves = results.detail("curves")
+    step = curves.groupby("run").cumcount()
+    # Co-UCB climbs steeply. UCB gains 2, loses 1 and gains 2 after its first evaluation: 1 is lost again.
+    f1 = np.where(curves["method"] == "ucb", step.map({0: 9, 1: 30, 2: 32, 3: 31, 4: 33}), 10 * step**2)
+    rigged = replace(results, tables={**results.tables, "curves": curves[["run", "verdicts"]].assign(f1=f1)})
+    frame = claims.claims(rigged).frame.query("backbone == 'BERT-tiny'")
+    assert frame.query("claim == 3")[["effect", "verdict"]].values.tolist() == [[1, "held"]]
+    assert frame.query("claim == 4")[["part", "verdict"]].values.tolist() == [
+        ["held", "undecided"],
+        ["not run", "undecided"],
+    ]
+
+
 def test_text_stays_text_in_every_format(tmp_path):
     Table(pd.DataFrame({NASTY: [NASTY]}), NASTY, NASTY).save(tmp_path / "t")
     assert (tmp_path / "t.csv").read_text() == f"'{NASTY}\n" * 2
@@ -143,7 +162,14 @@ def test_the_committed_tables_are_what_the_committed_numbers_give(cli, tmp_path)
     for name in ("comparison", "feedback_efficiency", "challenger_goals", "table1_ablation"):
         assert (tmp_path / f"tables/{name}.csv").read_text() == (SMALL / f"tables/{name}.csv").read_text()
     page = (tmp_path / "report.html").read_text()
-    assert set(OUTPUTS) - set(re.findall('section id="(.*?)"', page)) == {"sweep_curves", "robustness_own"}
+    assert set(OUTPUTS) - set(re.findall('section id="(.*?)"', page)) == {
+        "sweep_curves",
+        "sweep_axes",
+        "robustness_own",
+        "session_standings",
+        "session_rewards",
+    }
+    assert page.index("What was studied") < page.index("BERT-tiny: <b>contradicted</b>") < page.index("<section")
     assert not re.search('(src|href)="(?!data:|#)', page)
     for pdf in (tmp_path / "figures").glob("*.pdf"):
         assert b"/Type3" not in pdf.read_bytes() and b"/FontFile2" in pdf.read_bytes()

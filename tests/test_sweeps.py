@@ -154,11 +154,9 @@ def test_adapt_runs_its_notebook_whatever_kernels_are_installed(tmp_path, source
     assert "holds a different run" in cli(*arguments)[2] and contents(tmp_path / "run") == before
 
 
-SILENT = {"03_compare.ipynb": ['report.draw("sweep_curves")'], "06_robustness.ipynb": ['report.draw("robustness_own")']}
-
-
 def ends_in_a_value(cell):
-    return isinstance(ast.parse(cell.source).body[-1], ast.Expr)
+    last = ast.parse(cell.source).body[-1]
+    return isinstance(last, ast.Expr) and not ast.unparse(last).startswith("print(")
 
 
 def test_notebooks_run_with_their_defaults_and_refuse_a_misspelt_parameter(tmp_path, monkeypatch):
@@ -176,8 +174,24 @@ def test_notebooks_run_with_their_defaults_and_refuse_a_misspelt_parameter(tmp_p
             silent = [
                 cell.source for cell, kinds in zip(cells, shown, strict=True) if ends_in_a_value(cell) and not kinds
             ]
-            assert silent == SILENT.get(path.name, []) and any(shown), path.name
+            assert silent == [] and any(shown), path.name
+            assert [out.text for cell in cells for out in cell.outputs if out.get("name") == "stderr"] == [], path.name
     assert json.loads((tmp_path / "runs/adapt-demo/summary.json").read_text())["stream_length"] > 1000
+
+
+def test_the_adapt_notebook_shows_its_runs_together_after_a_parameter_changes(tmp_path, sources, files, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with Kernel() as kernel:
+        for changes in ({}, {"noise_rate": 0.3}, {"method": "challenger"}, {}):
+            kernel.execute("02_adapt.ipynb", tmp_path / "copy.ipynb", {"sources": sources, **files, **changes})
+        with pytest.raises(TTAError, match="holds a different run"):
+            given = {"sources": sources, **files, "seed": 1, "out": "runs/adapt-demo"}
+            kernel.execute("02_adapt.ipynb", tmp_path / "refused.ipynb", given)
+    results = Results.load("runs")
+    assert sorted(results.labelled(results.runs)["series"]) == [
+        "Challenger (noise_rate=0.0)", "Co-UCB (noise_rate=0.0)", "Co-UCB (noise_rate=0.3)",
+    ]  # fmt: skip
+    assert all(text in (tmp_path / "copy.ipynb").read_text() for text in ("noise_rate=0.3", "challenger"))
 
 
 def mrqa_file(examples):

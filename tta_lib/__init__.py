@@ -23,10 +23,14 @@ _HOMES = {
     "Policy": "online.methods.policies",
     "NEITHER": "online.queries",
     "SKIP": "online.queries",
+    "Results": "report.results",
+    "Report": "report.build",
+    "plots": "report.plots",
     "Session": "online.session",
 }
 __all__ = [
-    "Session", "load_examples", "Example", "Span", "Method", "Policy", "UCB", "CoUCB", "Reader", "TTAError",
+    "Session", "load_examples", "Example", "Span", "Method", "Policy", "UCB", "CoUCB", "Reader", "Results", "Report",
+    "plots", "TTAError",
     "NEITHER", "SKIP", "NO_ANSWER",
 ]  # fmt: skip
 
@@ -39,12 +43,16 @@ if TYPE_CHECKING:
     from tta_lib.online.methods.policies import UCB, CoUCB, Policy
     from tta_lib.online.queries import NEITHER, SKIP
     from tta_lib.online.session import Session
+    from tta_lib.report import plots
+    from tta_lib.report.build import Report
+    from tta_lib.report.results import Results
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'tta_lib' has no attribute {name!r}")
-    return getattr(import_module(f"tta_lib.{_HOMES[name]}"), name)
+    home = import_module(f"tta_lib.{_HOMES[name]}")
+    return home if home.__name__.endswith(f".{name}") else getattr(home, name)
 
 
 def __dir__() -> list[str]:

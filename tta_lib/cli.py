@@ -73,9 +73,26 @@ def _train(args: Arguments) -> None:
 
 
 def _report(args: Arguments) -> None:
-    from tta_lib.report.build import Report
+    from matplotlib import style
 
-    print(Report(args.results, args.out).write_all())
+    from tta_lib.report.build import Report
+    from tta_lib.report.results import Results
+
+    filters = {key: f"[{value}]" if "," in value else value for key, value in _pairs(args.where, "--where").items()}
+    view = Results.load(args.results, *args.more).where(**filters)
+    figures = _given(args, "width", "height", "title", "caption") | (
+        {"palette": _pairs(args.colour, "--colour")} if args.colour else {}
+    )
+    tables = _given(args, "baseline", "rows", "columns", "transpose", "spread")
+    if not args.out and (figures or tables or args.label or args.order or args.style or args.only):
+        raise InputError("These options would overwrite the folder's own report. Name another folder with --out.")
+    with style.context(args.style or {}):
+        report = Report(view, args.out, labels=_pairs(args.label, "--label"), order=args.order or ())
+        print(report.write_all(args.only, args.formats or ("png", "pdf"), figures, tables))
+
+
+def _given(args: Arguments, *names: str) -> dict[str, Any]:
+    return {name: getattr(args, name) for name in names if getattr(args, name) is not None}
 
 
 def _examples(args: Arguments, file: str) -> list[Any]:
@@ -240,7 +257,26 @@ def _parser() -> argparse.ArgumentParser:
     add("--dev", metavar="FILE", help="questions to score the result on")
     add("--out", required=True, metavar="DIR", help="the run folder; the model goes to DIR/model")
     add = command(_report, "draw figures, tables and an HTML report from saved numbers", "results")
-    add("--out", metavar="DIR", help="default: the results folder")
+    add("more", nargs="*", default=[], metavar="MORE", help="further results folders")
+    add("--out", metavar="DIR", help="default: the results folder, if no other option but --format is given")
+    for flag, metavar, purpose in (
+        ("--only", "NAME", "figures and tables, such as fig04_comparison"),
+        ("--where", "COLUMN=A,B", "only these runs, such as backbone=tiny target=squad,nq"),
+        ("--label", "NAME=TEXT", "your own word for a method, target, backbone or axis"),
+        ("--order", "NAME", "methods, targets or backbones that come first"),
+        ("--colour", "METHOD=COLOUR", "such as challenger=crimson"),
+        ("--rows", "NAME", "the rows of tables to keep"),
+        ("--columns", "NAME", "the columns of tables to keep"),
+    ):
+        add(flag, action="extend", nargs="+", default=[] if flag == "--only" else None, metavar=metavar, help=purpose)
+    add("--format", dest="formats", action="extend", nargs="+", choices=("png", "pdf", "svg"), help="default: png pdf")
+    add("--width", type=float, metavar="INCHES", help="of figures, such as 3.3 for one column; default: 6.9")
+    add("--height", type=float, metavar="INCHES", help="default: what the panels need")
+    add("--style", metavar="FILE", help="a matplotlib style, by name or file, for fonts and sizes")
+    add("--baseline", metavar="METHOD", help="in tables, mark what differs significantly from it")
+    add("--transpose", action="store_true", default=None, help="swap the rows and columns of tables")
+    for part, where in (("title", "figures"), ("caption", "figures"), ("spread", "tables")):
+        add(f"--no-{part}", dest=part, action="store_false", default=None, help=f"leave it out of {where}")
     command(_predict, "print a model's answers as JSON", "model", "file", "--limit", "--set", *_READ)
     command(_score, "print exact match and F1", "file", "predictions", "--limit", *_READ)
     command(_check, "show what was read, repaired and skipped", "file", "--column", "--encoding")

@@ -25,15 +25,20 @@ def wilson(wins: float, trials: float) -> Interval:
     return Interval(mean, max(0.0, centre - half), min(1.0, centre + half))
 
 
-def paired_bootstrap(differences: Sequence[np.ndarray], seed: int = 0) -> Interval:
-    """The mean over groups of paired differences, each of shape (seeds, questions).
+def bootstrap_means(blocks: Sequence[np.ndarray], seed: int = 0) -> np.ndarray:
+    """Draws of the mean over blocks, each of shape (seeds, questions).
 
-    Seeds and questions are both drawn again within each group, such as a target; the groups themselves are fixed.
+    Seeds and questions are both drawn again within each block, such as a target; the blocks themselves are fixed.
     """
     random = np.random.default_rng(seed)
     draws = np.zeros(RESAMPLES)
-    for block in differences:
+    for block in blocks:
         seeds, questions = (random.multinomial(n, np.full(n, 1 / n), RESAMPLES) / n for n in block.shape)
-        draws += ((seeds @ block) * questions).sum(axis=1) / len(differences)
-    low, high = np.percentile(draws, [2.5, 97.5])
+        draws += ((seeds @ block) * questions).sum(axis=1) / len(blocks)
+    return draws
+
+
+def paired_bootstrap(differences: Sequence[np.ndarray], seed: int = 0) -> Interval:
+    """The mean over blocks of paired differences, with the interval of `bootstrap_means`."""
+    low, high = np.percentile(bootstrap_means(differences, seed), [2.5, 97.5])
     return Interval(float(np.mean([block.mean() for block in differences])), float(low), float(high))

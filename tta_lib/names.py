@@ -1,5 +1,8 @@
 """How methods, data sets, backbones and files are named to a reader."""
 
+import re
+from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 
 _LABELS = {
@@ -24,6 +27,16 @@ def label(name: object) -> str:
 
 
 def short_name(reference: str) -> str:
-    """A model's or a file's name without the path to it."""
+    """A model's or a file's name without the path to it, and without a run's hash."""
     path = Path(reference)
-    return path.parent.name if path.name == "model" else path.name
+    return re.sub(r"^(source-.+)-[0-9a-f]{10}$", r"\1", path.parent.name) if path.name == "model" else path.name
+
+
+def distinct_names(references: Iterable[str]) -> dict[str, str]:
+    """Each path's `short_name`, with as many parent folders as it takes to tell it from the others."""
+    paths = {reference: Path(reference).parts for reference in references}
+    names = {reference: short_name(reference) for reference in paths}
+    for depth in range(2, max(map(len, paths.values()), default=0) + 1):
+        taken = Counter(names.values())
+        names = {key: name if taken[name] == 1 else "/".join(paths[key][-depth:]) for key, name in names.items()}
+    return names

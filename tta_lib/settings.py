@@ -69,12 +69,15 @@ class Settings(BaseModel):
 
 def notebook_parameters(namespace: Mapping[str, Any], valid: Iterable[str]) -> dict[str, Any]:
     """What a notebook's parameter cells assign, misspelt names included: papermill only warns about those."""
-    names = [name for name in valid if name in namespace]
+    return {name: namespace[name] for name in (*(name for name in valid if name in namespace), *injected(namespace))}
+
+
+def injected(namespace: Mapping[str, Any]) -> list[str]:
+    """The names that papermill assigned just before the running cell."""
     cell = ["", "", *namespace.get("In", [])][-2]  # IPython's history ends with the running cell
-    if cell.startswith("# Parameters"):
-        assignments = (node for node in ast.parse(cell).body if isinstance(node, ast.Assign))
-        names += [target.id for node in assignments for target in node.targets if isinstance(target, ast.Name)]
-    return {name: namespace[name] for name in names}
+    assignments = ast.parse(cell).body if cell.startswith("# Parameters\n") else []
+    targets = (target for node in assignments if isinstance(node, ast.Assign) for target in node.targets)
+    return [target.id for target in targets if isinstance(target, ast.Name)]
 
 
 def checked_parameters(namespace: Mapping[str, Any], valid: list[str]) -> None:

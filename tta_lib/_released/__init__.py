@@ -51,6 +51,18 @@ MOVED = {
     "online.rivals": "online.methods.rivals",
     "online.sheets": "online.feedback.sheets _released.online",
     "online.users": "online.feedback.simulated",
+    "report.claims": "report.tables.claims",
+    "report.compare": "report.stats.findings",
+    "report.drawing": "_released.drawing",
+    "report.efficiency": "report.stats.efficiency",
+    "report.extra_figures": "report.figures.extra",
+    "report.one_run": "report.figures.one_run",
+    "report.paper_figures": "report.figures.paper",
+    "report.results": "report.reading.csv_files",
+    "report.robustness_report": "report.stats.robustness report.figures.robustness report.tables.robustness",
+    "report.style": "_released.drawing",
+    "report.table": "report.tables.table",
+    "report.tables": "report.tables.scores",
     "storage": "disk",
 }
 

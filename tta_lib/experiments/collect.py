@@ -1,7 +1,6 @@
 """From run folders to the tidy CSV files that reports are drawn from. They hold numbers, never a passage."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
@@ -9,29 +8,8 @@ import pandas as pd
 from tta_lib.disk import read_json, write_json
 from tta_lib.errors import InputError
 from tta_lib.experiments.plans.plan import Plan, Run
-from tta_lib.experiments.runs.adaptation import Adaptation
-from tta_lib.report.results import TABLES, read_table, write_table
-
-Rows = Iterator[tuple[str, dict[str, Any]]]
-_SETTINGS = ("seed", "protocol", "noise_rate", "user", "learning_rate", "stream_length", "passage_words")
-_OUTCOMES = (
-    "stream_length",
-    "dev_size",
-    "f1",
-    "exact_match",
-    "best_source_f1",
-    "oracle_selected",
-    "verdicts",
-    "decided",
-    "credits",
-    "regret",
-    "device",
-    "precision",
-    "seconds",
-    "cpu_seconds",
-    "peak_mib",
-    "added_mib",
-)
+from tta_lib.report.reading.csv_files import TABLES, read_table, write_table
+from tta_lib.report.reading.run_folders import Rows, adaptation_rows
 
 
 def collect(plan: Plan) -> bool:
@@ -73,41 +51,7 @@ def _source_rows(run: Run, summary: dict[str, Any]) -> Rows:
 
 
 def _adaptation_rows(run: Run, summary: dict[str, Any]) -> Rows:
-    settings, names = run.settings.model_dump(), run.labels["sources"]
-    row = {**run.labels, "sources": len(names), **{key: settings[key] for key in _SETTINGS}}
-    row |= {"drift": settings["drift"] if settings["then"] else "", "status": "finished" if summary else "missing"}
-    if row["learning_rate"] == "auto":  # it may differ from source to source
-        row["learning_rate"] = None
-    if not summary:
-        yield "runs", row
-        return
-    picked = ("best_source", "returned_source", "source_by_mean", "source_by_bonus")
-    row |= {key: summary.get(key) for key in _OUTCOMES} | {key: names[summary[key]] for key in picked if key in summary}
-    yield "runs", {**row, "merged": " + ".join(names[source] for source in summary.get("merged", ()))}
-    if run.labels["study"] == "tuning":
-        return
-    yield "questions", {f"q{number}": f1 for number, f1 in enumerate(summary["question_f1"])}
-    for point in summary["curve"]:
-        yield "curves", {"verdicts": point["verdicts"], "f1": point["f1"]}
-    for row in summary.get("noise", ()):
-        yield "noise", row
-    if run.labels["study"] not in ("main", "drift", "sweep"):
-        return
-    assert isinstance(run.settings, Adaptation)
-    method = run.settings.resolved_method()
-    if method.oracle and not method.learns:
-        for name, f1 in zip(names, summary["source_f1"], strict=True):
-            yield "transfer", {"source": name, "f1": f1}
-    for point in summary.get("trace", ()):
-        yield "traces", {key: point[key] for key in ("verdicts", "online_f1", "regret")}
-        if not method.oracle:
-            for source, mean in point["means"].items():
-                yield "arms", {"verdicts": point["verdicts"], "source": names[int(source)], "mean": mean}
-    for choice in summary.get("choices", ()):
-        yield (
-            "choices",
-            {"sources": " + ".join(names[source] for source in choice["sources"]), "count": choice["count"]},
-        )
+    return adaptation_rows(run.labels, run.settings.model_dump(), summary)
 
 
 def _robustness_rows(run: Run, summary: dict[str, Any]) -> Rows:

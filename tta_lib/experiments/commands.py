@@ -15,7 +15,7 @@ from tta_lib.experiments.executors.local import sweep
 from tta_lib.experiments.plans.estimate import dry_run
 from tta_lib.experiments.plans.plan import Plan, Run
 from tta_lib.experiments.runs.base import RunSettings
-from tta_lib.report.build import headline
+from tta_lib.report.build import Report, headline
 
 _ADAPTATION, _ROBUSTNESS = ("03_compare.ipynb", "04_beyond_the_paper.ipynb"), ("06_robustness.ipynb",)
 # The notebooks that draw each study, where they are not the adaptation ones.
@@ -72,4 +72,5 @@ def _draw(plan: Plan) -> None:
     with Kernel() as kernel:
         for notebook in sorted(notebooks):
             kernel.execute(notebook, plan.out / "runs" / notebook, {"results": str(plan.out)})
+    Report(plan.out).write_page()
     stamp.touch()

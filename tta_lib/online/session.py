@@ -13,7 +13,7 @@ from tta_lib.online import review, startup
 from tta_lib.online.feedback import sheets
 from tta_lib.online.methods.definition import Method
 from tta_lib.online.pool import Source
-from tta_lib.online.queries import Choice, Query, askable
+from tta_lib.online.queries import Choice, Query, Verdict, askable
 from tta_lib.online.state import SessionState
 from tta_lib.online.store.branching import branch
 from tta_lib.online.store.journal import Event
@@ -92,7 +92,7 @@ class Session(SessionState):
         """
         with self._writing():
             if event := self.ledger.verdict_event(query_id, choice):
-                self._commit(event)
+                self._commit(event | self._rewards(Verdict(self.ledger.find(query_id), event["choice"])))
 
     def flush(self) -> None:
         """Step on the verdicts of an unfinished batch."""

@@ -63,6 +63,10 @@ class SessionState:
         rankings = [self.pool[arm].rank(examples, self.method.depth) for arm in range(len(self.pool))]
         return [self.method.show(spans)[0] for spans in zip(*rankings, strict=True)]
 
+    def _rewards(self, verdict: Verdict) -> Event:
+        """Logged with a verdict for reports, which cannot run a method's code. A replay computes them again."""
+        return {} if verdict.choice is SKIP else {"rewards": [round(float(r), 4) for r in self.method.credit(verdict)]}
+
     def _replay(self, events: Sequence[Event], checkpoint: Checkpoint | None) -> None:
         """Apply stored events. Up to the checkpoint nothing is learned, as it holds the result."""
         self._checkpointed_until = checkpoint.position["n"] if checkpoint else -1

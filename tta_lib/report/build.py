@@ -1,134 +1,245 @@
-"""Every figure and table by name, and the files that `tta report` writes from them."""
+"""A report: any named figure or table of some results, as numbers, drawn, or saved."""
 
-import base64
-import html
-from collections.abc import Callable, Mapping
+import inspect
+import io
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from html import escape
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
-from tta_lib.disk import PathLike
-from tta_lib.errors import RunError, unknown
-from tta_lib.report import claims, extra_figures, paper_figures, robustness_report, tables
+import pandas as pd
+
+from tta_lib.disk import PathLike, written_aside
+from tta_lib.errors import InputError, unknown
+from tta_lib.report import plots
+from tta_lib.report.figures.chart import FULL_WIDTH, Chart, NamedFigure
+from tta_lib.report.outputs import OUTPUTS, Output  # noqa: F401 (released here)
+from tta_lib.report.page import page
 from tta_lib.report.results import Results
 from tta_lib.report.style import Plot
-from tta_lib.report.table import Table
+from tta_lib.report.tables import latex as tex
+from tta_lib.report.tables.table import Table
 from tta_lib.settings import checked_parameters
 
-
-class Output(NamedTuple):
-    make: Callable[[Results], Plot | Table | None]
-    study: str
-    method: str = ""
-
-    def planned(self, results: Results) -> bool:
-        if self.study == "robustness":
-            return bool(len(results.tables["robustness"])) or "robustness" in results.facts
-        return bool(len(results.study(*self.study.split(), method=self.method or ())))
+_UNDATED = {"png": {"Software": None}, "pdf": {"CreationDate": None}, "svg": {"Date": None}}
 
 
-OUTPUTS = {
-    "comparison": Output(tables.comparison, "main sweep"),
-    "sweep_curves": Output(extra_figures.own_sweep, "sweep"),
-    "fig04_comparison": Output(paper_figures.comparison, "main"),
-    "claims": Output(claims.claims, "noise"),
-    "fig03_noise_transitions": Output(paper_figures.noise_transitions, "noise"),
-    "fig05_during_adaptation": Output(paper_figures.during_adaptation, "noise"),
-    "fig11_during_adaptation": Output(paper_figures.during_adaptation_rest, "noise"),
-    "fig06_noise_rate": Output(paper_figures.noise_rate, "noise"),
-    "fig07_rewards_and_counts": Output(paper_figures.rewards_and_counts, "main", "co-ucb"),
-    "fig08_reward_over_time": Output(paper_figures.reward_over_time, "main", "co-ucb"),
-    "fig09_source_count": Output(paper_figures.source_count, "source-count"),
-    "fig10_ucb_preference": Output(paper_figures.preference, "main", "ucb-preference"),
-    "table1_ablation": Output(tables.ablation, "main", "co-ucb"),
-    "table1_published": Output(tables.published_ablation, "main"),
-    "table2_rewards": Output(tables.rewards, "main", "co-ucb"),
-    "table2_published": Output(tables.published_rewards, "main"),
-    "returned_model": Output(tables.returned_model, "main", "co-ucb"),
-    "tuning": Output(tables.tuning, "tuning"),
-    "transfer": Output(extra_figures.transfer, "main", "best-source"),
-    "regret": Output(extra_figures.regret, "main", "co-ucb"),
-    "gold_ceiling": Output(extra_figures.gold_ceiling, "main", "gold"),
-    "f1_by_verdicts": Output(extra_figures.feedback_efficiency, "main", "challenger"),
-    "challenger_goals": Output(tables.challenger_targets, "main", "challenger"),
-    "feedback_efficiency": Output(tables.feedback_efficiency, "main", "challenger"),
-    "challenger_ablation": Output(tables.challenger_ablation, "ablation"),
-    "simulated_users": Output(tables.simulated_users, "users"),
-    "rivals": Output(tables.rivals, "rivals"),
-    "drift": Output(extra_figures.drift, "drift"),
-    "drift_recovery": Output(tables.drift_recovery, "drift"),
-    "robustness_prompting": Output(robustness_report.prompting, "robustness"),
-    "robustness_size": Output(robustness_report.size, "robustness"),
-    "robustness_pretraining": Output(robustness_report.pretraining, "robustness"),
-    "robustness_own": Output(robustness_report.own, "robustness"),
-    "robustness_effects": Output(robustness_report.effects, "robustness"),
-    "robustness_findings": Output(robustness_report.findings, "robustness"),
-    "source_size": Output(extra_figures.source_size, "source-size"),
-}
-_STYLE = """body{font:15px/1.5 system-ui,sans-serif;max-width:72em;margin:2em auto;padding:0 1em;color:#222}
-img{max-width:100%}section{margin:2.5em 0;overflow-x:auto}table{border-collapse:collapse;font-size:13px}
-td,th{padding:.2em .7em;border-bottom:1px solid #ddd;text-align:left}nav a{margin-right:.8em}"""
+@dataclass(frozen=True)
+class _Note:
+    text: str
+
+    def _repr_html_(self) -> str:
+        return f"<p><i>{escape(self.text)}</i></p>"
 
 
 class Report:
-    """Draws outputs by name, and saves each under `figures/` or `tables/` as it does."""
+    """The named figures and tables of some results.
 
-    def __init__(self, results: PathLike | Results | None = None, out: PathLike | None = None) -> None:
-        self.results = results if isinstance(results, Results) else Results.load(results)
-        self.out = Path(out).expanduser() if out else self.results.folder
+    Args:
+        results: `Results`, or anything that `Results.load` takes.
+        out: Where `draw` and `write_all` save. By default the results' own folder; a view has no default.
+        labels: Your own words for methods, targets, backbones and axes, such as `{"challenger": "Ours"}`.
+        order: Methods, targets or backbones that come first.
+    """
+
+    def __init__(
+        self, results: PathLike | Results | None = None, out: PathLike | None = None, *,
+        labels: Mapping[str, str] | None = None, order: Sequence[str] = (),
+    ) -> None:  # fmt: skip
+        self.results = _worded(results if isinstance(results, Results) else Results.load(results), labels, order)
+        self.out = Path(out).expanduser() if out else None if self.results.chosen else self.results.folder
 
     @classmethod
     def from_notebook(cls, namespace: Mapping[str, Any]) -> Self:
         checked_parameters(namespace, ["results", "out"])
         return cls(namespace["results"], namespace["out"])
 
-    def draw(self, name: str) -> Plot | Table | None:
-        """The output, or `None` if these results have no runs planned for it."""
-        if name not in OUTPUTS:
-            raise unknown("figure or table", name, OUTPUTS)
-        made = OUTPUTS[name].make(self.results) if OUTPUTS[name].planned(self.results) else None
-        if made is None:
-            return None
-        folder = self.out / ("tables" if isinstance(made, Table) else "figures")
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            if isinstance(made, Table):
-                made.save(folder / name)
-            else:
-                made.savefig(folder / f"{name}.png", dpi=150, metadata={"Software": None})
-                made.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None})
-        except OSError as error:
-            raise RunError(f"Could not write to {folder}: {error.strerror}.") from error
-        return made
+    @property
+    def names(self) -> list[str]:
+        """The figures and tables that these results have runs for."""
+        return [name for name in OUTPUTS if _made(name, self.results)]
 
-    def write_all(self) -> Path:
-        """Every output, and one HTML page that holds them all."""
-        sections = {}
-        for name in OUTPUTS:
-            if isinstance(made := self.draw(name), Table):
-                sections[name] = made._repr_html_()
-            elif made:
-                picture = base64.b64encode((self.out / "figures" / f"{name}.png").read_bytes()).decode()
-                described = html.escape(" ".join(" ".join(text.get_text().split()) for text in made.texts))
-                sections[name] = f'<img alt="{described}" src="data:image/png;base64,{picture}">'
-        title = html.escape(f"tta_lib results: {self.results.facts['name']}")
-        self.out.mkdir(parents=True, exist_ok=True)
-        page = self.out / "report.html"
-        page.write_text(
-            f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{title}</title><style>{_STYLE}</style>'
-            f"<h1>{title}</h1><p>{html.escape(self.results.facts['caveat'])}</p><nav>"
-            + " ".join(f'<a href="#{name}">{name}</a>' for name in sections)
-            + "</nav>"
-            + "\n".join(f'<section id="{name}">{body}</section>' for name, body in sections.items())
-            + "</html>\n",
-            encoding="utf-8",
-        )
-        return page
+    def data(self, name: str) -> pd.DataFrame:
+        """The tidy numbers behind a figure or table."""
+        return pd.DataFrame(_required(name, self.results).data).reset_index(drop=True)
+
+    def caption(self, name: str, latex: bool = True, **wording: Any) -> str:
+        """A figure's or table's title and caption, escaped for LaTeX unless `latex` is false. Takes `labels` too."""
+        made = _required(name, _worded(self.results, **wording))
+        return (tex.escaped if latex else str)(f"{made.title}. {made.caption}")
+
+    def figure(
+        self, name: str, width: float = FULL_WIDTH, *, height: float | None = None, title: bool | str = True,
+        caption: bool | str = True, labels: Mapping[str, str] | None = None, order: Sequence[str] = (),
+        palette: plots.Palette = None, rc: Mapping[str, Any] | None = None,
+    ) -> Plot:  # fmt: skip
+        """A matplotlib figure. Nothing is saved: call its `savefig`.
+
+        Args:
+            name: One of `names`.
+            width: In inches. The panels reflow to fit.
+            height: In inches. By default, as much as the panels need.
+            title: `False` for none, or your own.
+            caption: The same for the caption under the figure.
+            labels: As for the report, for this figure only.
+            order: The same.
+            palette: Colours by method, a list of colours, or a seaborn palette's name.
+            rc: rcParams for this figure only.
+
+        Raises:
+            TTAError: The name is a table's, or these results have no runs for it.
+        """
+        results = _worded(self.results, labels, order)
+        if not isinstance(chart := _required(name, results), Chart):
+            raise InputError(f"{name} is a table: use report.table({name!r}).")
+        return chart.plot(width, height, title, caption, palette, results.all_labels, results.order, rc)
+
+    def table(
+        self, name: str, *, baseline: str | None = None, rows: Sequence[Any] | None = None,
+        columns: Sequence[Any] | None = None, transpose: bool = False, spread: bool = True,
+        labels: Mapping[str, str] | None = None, order: Sequence[str] = (),
+    ) -> Table:  # fmt: skip
+        """A table. Nothing is saved: call its `save`.
+
+        Args:
+            name: One of `names`.
+            baseline: Mark the values that differ significantly from this method's.
+            rows: The rows to keep, such as methods.
+            columns: The columns to keep, such as targets.
+            transpose: Swap rows and columns, after choosing them.
+            spread: `False` leaves out the standard deviations.
+            labels: As for the report, for this table only.
+            order: The same.
+
+        Raises:
+            TTAError: The name is a figure's, or these results have no runs for it.
+        """
+        results = _worded(self.results, labels, order)
+        if targets := [t for t in results.runs["target"].unique() if {t, results.label(t)} & set(columns or ())]:
+            results = results.where(target=targets)  # so that the mean and the caption follow
+        if not isinstance(table := _required(name, results, baseline), Table):
+            raise InputError(f"{name} is a figure: use report.figure({name!r}).")
+        table = table.select(*(each and [results.all_labels.get(n, n) for n in each] for each in (rows, columns)))
+        table = table if spread else table.without_spread()
+        return table.transposed() if transpose else table
+
+    def draw(self, name: str) -> Plot | Table | None:
+        """The figure or table, also saved under `out` if there is one. `None` if these results have no runs for it."""
+        made = _made(name, self.results)
+        drawn = made.plot(labels=self.results.all_labels, order=self.results.order) if isinstance(made, Chart) else made
+        if drawn and self.out:
+            _save(drawn, self.out, name, ("png", "pdf"))
+        return drawn
+
+    def show(self, name: str) -> Any:
+        """For a notebook: as `draw`, with the reason in place of `None`."""
+        return self.draw(name) or _Note(_reason(name))
+
+    def write_all(
+        self, names: Iterable[str] = (), formats: Sequence[str] = ("png", "pdf"),
+        figures: Mapping[str, Any] | None = None, tables: Mapping[str, Any] | None = None,
+    ) -> Path:  # fmt: skip
+        """Save everything under `out`, with one HTML page that holds it all, and return the page's path.
+
+        Args:
+            names: Only these figures and tables.
+            formats: For figures: any of `png`, `pdf` and `svg`. Each figure's caption goes beside it, as LaTeX.
+            figures: Arguments of `figure`, for each.
+            tables: Arguments of `table`, for each. A table that cannot have a `baseline` goes without.
+        """
+        if self.out is None:
+            raise InputError("A filtered view, or several folders, saves only where it is told to: give out= or --out.")
+        made = {name: _required(name, self.results) for name in names} or self._all()
+        pictures = {}
+        for name, each in made.items():
+            if isinstance(each, Table):
+                options = {key: value for key, value in (tables or {}).items() if key != "baseline" or _compares(name)}
+                made[name] = table = self.table(name, **options) if options else each
+                _save(table, self.out, name, formats)
+            else:
+                _save(figure := self.figure(name, **figures or {}), self.out, name, formats)
+                if "png" not in formats:
+                    figure.savefig(buffer := io.BytesIO(), format="png")
+                    pictures[name] = buffer.getvalue()
+        return self._write_page(made, pictures)
+
+    def write_page(self) -> Path:
+        """Write the HTML page alone, from the figures that `draw` has saved."""
+        return self._write_page(self._all(), {})
+
+    def _all(self) -> dict[str, Table | Chart]:
+        return {name: made for name in OUTPUTS if (made := _made(name, self.results))}
+
+    def _write_page(self, made: Mapping[str, Table | Chart], pictures: Mapping[str, bytes]) -> Path:
+        out = self.out or self.results.folder
+        saved = {
+            n: out / "figures" / f"{n}.png" for n, each in made.items() if isinstance(each, Chart) and n not in pictures
+        }
+        content = page(self.results, made, {**pictures, **{name: path.read_bytes() for name, path in saved.items()}})
+        with written_aside(out / "report.html") as scratch:
+            scratch.write_text(content, encoding="utf-8")
+        return out / "report.html"
+
+
+def _worded(results: Results, labels: Mapping[str, str] | None = None, order: Sequence[str] = ()) -> Results:
+    if not labels and not order:
+        return results
+    return replace(results, labels={**results.labels, **(labels or {})}, order=[*order, *results.order])
+
+
+def _compares(name: str) -> bool:
+    return "baseline" in inspect.signature(OUTPUTS[name].make).parameters
+
+
+def _made(name: str, results: Results, baseline: str | None = None) -> Table | Chart | None:
+    if name not in OUTPUTS:
+        raise unknown("figure or table", name, OUTPUTS)
+    if baseline and not _compares(name):
+        raise InputError(f"{name} takes no baseline. These do: {', '.join(filter(_compares, OUTPUTS))}.")
+    if not OUTPUTS[name].planned(results):
+        return None
+    make: Any = OUTPUTS[name].make
+    if isinstance(make, NamedFigure):
+        return make.chart(results)
+    table = make(results, baseline) if baseline else make(results)
+    return table and replace(table, name=name)
+
+
+def _required(name: str, results: Results, baseline: str | None = None) -> Table | Chart:
+    if not (made := _made(name, results, baseline)):
+        raise InputError(_reason(name))
+    return made
+
+
+def _reason(name: str) -> str:
+    _, studies, method = OUTPUTS[name]
+    needs = (
+        f"runs{f' of {method}' * bool(method)} in the study {' or '.join(studies.split())}"
+        if studies
+        else "simulated runs"
+    )
+    special = {"sweep_axes": "runs that vary a numeric setting", "robustness_own": "a sweep with `study: robustness`"}
+    return f"These results have nothing for {name}: it needs {special.get(name, needs)}."
+
+
+def _save(drawn: Plot | Table, out: Path, name: str, formats: Sequence[str]) -> None:
+    if isinstance(drawn, Table):
+        return drawn.save(out / "tables" / name)
+    for ending in formats:
+        if ending not in _UNDATED:
+            raise unknown("format", ending, _UNDATED)
+        with written_aside(out / "figures" / f"{name}.{ending}") as scratch:
+            drawn.savefig(scratch, format=ending, metadata=_UNDATED[ending])
+        drawn.set_layout_engine("none")  # once is enough for all formats
+    drawn.set_layout_engine("constrained")
+    with written_aside(out / "figures" / f"{name}.tex") as scratch:
+        scratch.write_text(tex.escaped(drawn.caption) + "\n", encoding="utf-8")
 
 
 def headline(folder: PathLike) -> str:
     """What a sweep prints at its end."""
     results = Results.load(folder)
-    name = "comparison" if OUTPUTS["comparison"].planned(results) else "robustness_effects"
-    return (
-        f"{OUTPUTS[name].make(results)}\n\nFigures: {results.folder / 'figures'}\nTables:  {results.folder / 'tables'}"
-    )
+    table = _made("comparison", results) or _made("robustness_effects", results) or "Nothing to compare."
+    places = {"Figures": "figures", "Tables": "tables", "Report": "report.html"}
+    return f"{table}\n" + "".join(f"\n{kind + ':':9}{results.folder / name}" for kind, name in places.items())

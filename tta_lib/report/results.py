@@ -1,8 +1,8 @@
-"""A results folder as DataFrames."""
+"""Results as DataFrames: load them, narrow them down, and compare."""
 
-import ast
-import gzip
-from dataclasses import dataclass, replace
+import logging
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -10,78 +10,53 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from tta_lib.disk import PathLike, inert_cell, read_json, written_aside
+from tta_lib import names
+from tta_lib._released import moved_names
+from tta_lib.disk import PathLike
 from tta_lib.errors import InputError, unknown
-from tta_lib.report.style import label
+from tta_lib.report.reading.folders import find_folder, read_folders
+from tta_lib.report.stats import comparisons
+from tta_lib.report.stats.comparisons import CONDITIONS
+from tta_lib.report.style import METHODS
 
-TABLES = ("runs", "curves", "traces", "arms", "choices", "noise", "transfer", "questions", "sources", "robustness")
-_PACKED = ("questions", "arms", "traces")
-_MEASURED = ("f1", "best_source_f1", "dev_size", "decided", "credits", "regret", "cpu_seconds", "added_mib")
-_TEXT = (
-    "run", "study", "backbone", "target", "method", "variant", "source", "domain", "best_source", "returned_source",
-    "source_by_mean", "source_by_bonus", "drift", "train_set", "eval_set", "true", "given",
-)  # fmt: skip
-
-
-def _path(folder: Path, table: str) -> Path:
-    return folder / (f"{table}.csv.gz" if table in _PACKED else f"{table}.csv")
-
-
-def read_table(folder: Path, table: str) -> pd.DataFrame:
-    path = _path(folder, table)
-    if not path.exists():
-        return pd.DataFrame()
-    text = [*_TEXT, "sources"] if table == "choices" else list(_TEXT)
-    try:  # a name such as "007" or "None" stays text
-        frame = pd.read_csv(path, dtype=dict.fromkeys(text, str), keep_default_na=False, na_values=[""])
-    except (ValueError, OSError, EOFError) as error:
-        raise InputError(f"{path} is damaged: {error}") from error
-    for column in set(text) & set(frame):
-        frame[column] = frame[column].fillna("").str.replace(r"^'(?=\s*[=+\-@])", "", regex=True)
-    return frame
-
-
-def as_csv(frame: pd.DataFrame) -> str:
-    frame = frame.copy()
-    for column in frame.select_dtypes(exclude=["number", "bool"]):
-        frame[column] = frame[column].map(lambda cell: inert_cell(cell) if isinstance(cell, str) else cell)
-    frame.columns = [inert_cell(str(column)) for column in frame.columns]
-    return frame.to_csv(index=False, float_format="%.8g", lineterminator="\n")
-
-
-def write_table(folder: Path, table: str, frame: pd.DataFrame) -> bool:
-    """Returns whether the file changed."""
-    decimals = {column: 4 for column in frame.columns if column != "learning_rate"}
-    path, content = _path(folder, table), as_csv(frame.round(decimals)).encode()
-    if path.exists() and content == (gzip.decompress(path.read_bytes()) if table in _PACKED else path.read_bytes()):
-        return False
-    with written_aside(path) as scratch:
-        scratch.write_bytes(gzip.compress(content, mtime=0) if table in _PACKED else content)
-    return True
+__getattr__ = moved_names(__name__)
+log = logging.getLogger("tta_lib")
+PANEL = ["folder", "backbone", "target"]
 
 
 @dataclass(frozen=True, eq=False)
 class Results:
+    """The numbers of many runs. `Results.load` makes one."""
+
     folder: Path
+    """The first folder that was loaded."""
     facts: dict[str, Any]
+    """What is in no run, such as the `name` and the `caveat` that captions carry."""
     tables: dict[str, pd.DataFrame]
+    """The tidy tables of a [results folder](run-folders.md#a-results-folder), by name."""
+    chosen: Mapping[str, list[Any]] = field(default_factory=dict)
+    """The filters that made this view."""
+    labels: Mapping[str, str] = field(default_factory=dict)
+    """Your own words for methods, targets, backbones and axes."""
+    order: Sequence[str] = ()
+    """Methods, targets or backbones that come first."""
 
     @classmethod
-    def load(cls, folder: PathLike | None = None) -> Self:
-        """Without a folder: `results/small`, or else `results/demo`, here or one level up."""
-        usual = (Path(base, "results", name) for base in (".", "..") for name in ("small", "demo"))
-        folder = Path(folder or next((path for path in usual if path.is_dir()), "results/demo")).expanduser()
-        if not (folder / "results.json").is_file():
-            raise InputError(f"{folder} is not a results folder: it has no results.json. `tta reproduce` writes one.")
-        tables = {table: read_table(folder, table) for table in TABLES}
-        runs = tables["runs"]
-        if len(runs):
-            runs["variant"] = runs.get("variant", "")
-            for column in _MEASURED:
-                runs[column] = runs.get(column, np.nan)
-            if runs["protocol"].nunique() > 1:  # apart as two backbones are, so that nothing averages over them
-                runs["backbone"] = runs["backbone"].map(label) + ", " + runs["protocol"] + " protocol"
-        return cls(folder, read_json(folder / "results.json"), tables)
+    def load(cls, folder: PathLike | Sequence[PathLike] | None = None, *more: PathLike) -> Self:
+        """Read one folder or several. A `folder` column tells them apart.
+
+        Args:
+            folder: What `tta reproduce` or `tta sweep` wrote, a single run, a folder of single runs, or a live session.
+                A relative path is also looked for one folder up. `None` takes `results/small`, or else `results/demo`.
+            *more: Further folders.
+
+        Raises:
+            TTAError: A folder holds no results.
+        """
+        given = [*(folder if isinstance(folder, list | tuple) else [folder]), *more]
+        folders = list(dict.fromkeys(map(find_folder, given)))
+        facts, tables = read_folders(folders)
+        return cls(folders[0], facts, tables, {"folder": list(facts["folders"])} if len(facts["folders"]) > 1 else {})
 
     @property
     def runs(self) -> pd.DataFrame:
@@ -89,60 +64,199 @@ class Results:
         return self.tables["runs"]
 
     def where(self, **wanted: Any) -> Self:
-        """Only the runs with these values, such as `backbone="tiny", method=["ucb", "co-ucb"]`. `None` keeps all."""
-        runs = self.runs
+        """A view of the runs with these values, such as `backbone="tiny", method=["ucb", "co-ucb"]`.
+
+        `None` keeps all. An unknown value is an error, and one that the other filters rule out gives a warning.
+        """
+        tables, chosen = dict(self.tables), {}
         for column, value in wanted.items():
-            if column not in self.runs:
+            table = "runs" if column in self.runs else "robustness"
+            if column not in tables[table]:
                 raise unknown("column", column, self.runs.columns)
             if value is not None:
-                value = ast.literal_eval(value) if isinstance(value, str) and value.startswith("[") else value
-                values = list(value) if isinstance(value, list | tuple | set) else [value]
-                for missing in set(values) - set(self.runs[column]):
-                    raise unknown(column, missing, map(str, self.runs[column].unique()))
-                runs = runs[runs[column].isin(values)]
-        return replace(self, tables={**self.tables, "runs": runs})
+                chosen[column] = _values(column, value, self.tables[table][column])
+                tables[table] = tables[table][tables[table][column].isin(chosen[column])]
+        for column in set(chosen) & set(self.runs):
+            for value in set(chosen[column]) - set(tables["runs"][column]):
+                own = self.runs[self.runs[column] == value]
+                others = [
+                    f"{key} {', '.join(map(str, own[key].unique()))}" for key in chosen if key != column and key in own
+                ]
+                log.warning(
+                    "No run with %s=%r passes the other filters. Its runs have %s.", column, value, "; ".join(others)
+                )
+        return replace(self, tables=tables, chosen={**self.chosen, **chosen})
 
-    def study(self, *studies: str, method: str | tuple[str, ...] = ()) -> pd.DataFrame:
-        if not len(self.runs):
-            return self.runs
-        methods = (method,) if isinstance(method, str) else method
-        runs = self.runs[self.runs["study"].isin(studies)]
-        return runs[runs["method"].isin(methods)] if methods else runs
+    def summary(self, by: str | Sequence[str] = "method", value: str = "f1") -> pd.DataFrame:
+        """Means over seeds and targets, with 95% intervals.
 
-    def extended(self, study: str, methods: tuple[str, ...]) -> pd.DataFrame:
-        """A study's runs, after the main study's runs of some methods on the same backbones and targets."""
-        own = self.study(study)
-        return pd.concat([self.study("main", method=methods).merge(own[["backbone", "target"]].drop_duplicates()), own])
+        Args:
+            by: Columns of `runs` to split by. Methods and conditions always get rows of their own.
+            value: Any numeric column of `runs`.
+
+        Returns:
+            The columns that tell the rows apart, the mean under `value`'s name, `low`, `high`, `seeds` and `targets`.
+        """
+        return comparisons.summary(self.ordered(self.runs), self.question_f1, self._columns(by, value), value)
+
+    def compare(
+        self, method: str | Sequence[str] | None, baseline: str, by: str | Sequence[str] = (), value: str = "f1"
+    ) -> pd.DataFrame:
+        """Paired differences from a baseline: a row for each condition in which both ran.
+
+        Args:
+            method: One method, several, or `None` for all others.
+            baseline: The method to subtract.
+            by: Columns that split the rows further, such as `"target"`.
+            value: Any numeric column of `runs`.
+
+        Returns:
+            `difference` with the `low` and `high` of its 95% interval, `p` corrected for the number of rows,
+            `p_uncorrected`, `probability_of_improvement`, `seeds` and `targets`.
+
+        Raises:
+            TTAError: The methods never ran under the same conditions.
+        """
+        runs = self.ordered(self.runs)
+        is_baseline = runs["method"].isin(_values("method", baseline, runs["method"]))
+        methods = [] if method is None else _values("method", method, runs["method"])
+        both = comparisons.pairs(runs[runs["method"].isin(methods) if methods else ~is_baseline], runs[is_baseline])
+        if (alone := [name for name in methods if name not in set(both["method"])]) or both.empty:
+            problem = (
+                f"No finished run of {', '.join(alone) or 'another method'} shares its sources, target, seed and "
+                f"conditions with one of {baseline}. summary() shows under which conditions each ran."
+            )
+            if both.empty:
+                raise InputError(problem)
+            log.warning(problem)
+        return comparisons.differences(both, self.question_f1, self._columns(by, value), value)
 
     def detail(self, table: str, runs: pd.DataFrame | None = None) -> pd.DataFrame:
         """The rows of `curves`, `traces`, `arms`, `choices`, `noise` or `transfer`, beside their run's labels."""
-        runs = self.runs if runs is None else runs
-        labels = runs[["run", "study", "backbone", "target", "method", "variant", "seed", "noise_rate", "drift"]]
-        return labels.merge(self.tables[table], on="run") if len(self.tables[table]) else labels.iloc[:0]
+        if table not in self.tables:
+            raise unknown("table", table, self.tables)
+        runs, rows = self.runs if runs is None else runs, self.tables[table]
+        beside = ["folder", "study", "backbone", "target", "method", "series", "variant", "parameters", "seed"]
+        beside += ["noise_rate", "drift", "best_source_f1"]
+        return runs[["run", *(column for column in beside if column in runs and column not in rows)]].merge(
+            rows, on="run"
+        )
 
     @cached_property
     def question_f1(self) -> dict[str, np.ndarray]:
-        """Each run's F1 on each dev question."""
         table = self.tables["questions"]
-        rows = table.drop(columns="run").to_numpy(float) if len(table) else ()
-        return {name: row[~np.isnan(row)] for name, row in zip(table.get("run", ()), rows, strict=True)}
+        rows = table.drop(columns="run").to_numpy(float)
+        return {name: row[~np.isnan(row)] for name, row in zip(table["run"], rows, strict=True)}
+
+    def _columns(self, by: str | Sequence[str], value: str) -> list[str]:
+        columns = [by] if isinstance(by, str) else list(by)
+        for column in {*columns} - set(self.runs):
+            raise unknown("column", column, self.runs.columns)
+        if value not in (numeric := self.runs.select_dtypes("number").columns):
+            raise unknown("numeric column", value, numeric)
+        return columns
+
+    # What follows chooses and words the runs of the named figures and tables.
+
+    def study(self, *studies: str, method: str | Sequence[str] = ()) -> pd.DataFrame:
+        runs = self.runs[self.runs["study"].isin(studies)]
+        return runs[runs["method"].isin([method] if isinstance(method, str) else method)] if method else runs
+
+    def extended(self, study: str, methods: Sequence[str]) -> pd.DataFrame:
+        own = self.study(study)
+        return pd.concat([self.study("main", method=methods).merge(own[PANEL].drop_duplicates()), own])
+
+    def featured(self, *methods: str, own: bool = False) -> pd.DataFrame:
+        # The main study's runs of these methods, and with `own` of the user's. A filter overrides that choice.
+        runs = self.runs[self.runs["study"] != "live"]
+        if set(self.chosen) <= {*PANEL, "seed", "method"} or self.chosen.get("study") == ["main"]:
+            usual = runs["study"].isin(["main", "sweep"])
+            if "method" in self.chosen:
+                usual |= runs["study"].isin(["rivals", "ablation"])
+                return runs[usual | ~runs["method"].isin(runs["method"][usual])]
+            wanted = runs["method"].isin(methods) | (own & ~runs["method"].isin(METHODS)) if methods else True
+            if usual.any():
+                return runs[usual & wanted]
+        tuning = runs["study"] == "tuning"
+        return runs if tuning.all() or "study" in self.chosen else runs[~tuning]
+
+    @cached_property
+    def all_labels(self) -> dict[str, str]:
+        return {**self.facts.get("labels", {}), **self.labels}
+
+    def label(self, name: object) -> str:
+        return self.all_labels.get(str(name)) or names.label(name)
+
+    def setup(self, folder: str, backbone: str) -> str:
+        return self.label(backbone) + f" ({self.label(folder)})" * (self.runs["folder"].nunique() > 1)
+
+    def ordered(self, runs: pd.DataFrame) -> pd.DataFrame:
+        def rank(column: pd.Series) -> pd.Series:
+            usual = [*METHODS, *sorted(set(column))] if column.name == "method" else self.runs[column.name].unique()
+            return column.map({name: place for place, name in enumerate(dict.fromkeys([*self.order, *usual]))})
+
+        return runs.sort_values(["folder", "backbone", "method", "target"], key=rank, kind="stable")
+
+    def labelled(self, runs: pd.DataFrame, but: Iterable[str] = ()) -> pd.DataFrame:
+        # In order, with a `series` column: the method, and whatever else tells a panel's runs apart.
+        differs = runs.groupby(PANEL)[[key for key in CONDITIONS if CONDITIONS[key] and key not in but]].nunique() > 1
+
+        def series(run: Mapping[str, Any]) -> str:
+            words = [CONDITIONS[key].format(run[key]) for key in differs if differs[key].any() and run[key]]
+            notes = ", ".join(filter(None, [run["parameters"], *([run["variant"]] if run["variant"] else words)]))
+            return self.label(self.label(run["method"]) + f" ({notes})") if notes else self.label(run["method"])
+
+        runs = self.ordered(runs)
+        return runs.assign(series=[series(run) for run in runs.to_dict("records")])
 
     def scale(self, runs: pd.DataFrame) -> str:
         """The backbone, data, stream length and seeds behind some runs, for a caption."""
-        done = runs[runs["status"] == "finished"]
+        if len(runs) and (runs["study"] == "live").all():
+            return " ".join(
+                f"Session {run.target}: {self.label(run.method)} with {run.sources} sources, after "
+                f"{run.stream_length:,} verdicts, of which {run.decided:,.0f} chose an answer; seed {run.seed}."
+                for run in runs.itertuples()
+            )
+        done = self.ordered(runs[(runs["status"] == "finished") & (runs["study"] != "live")])
         parts = [
-            f"{label(backbone)}: streams of {_range(group['stream_length'])}, {_range(group['dev_size'])} dev questions"
-            for backbone, group in done.groupby("backbone", sort=False)
+            f"{self.setup(*key)}: streams of {_range(own['stream_length'])} verdicts, scored on "
+            f"{_range(own['dev_size'])} dev questions"
+            for key, own in done.groupby(["folder", "backbone"], sort=False)
         ]
         if len(done):
-            parts.append(f"targets {', '.join(map(label, done['target'].unique()))}")
+            parts.append(f"targets {', '.join(map(self.label, self.in_order(done['target'])))}")
             parts.append(f"seeds {', '.join(map(str, sorted(done['seed'].unique())))}")
             parts.append(f"{' and '.join(done['protocol'].unique())} protocol")
+            for key, usual in (("noise_rate", 0), ("user", "index")):
+                parts += [CONDITIONS[key].format(done[key].iloc[0])] * (
+                    done[key].nunique() == 1 and usual not in set(done[key])
+                )
             if len(precisions := sorted(done["precision"].unique())) > 1:
                 parts.append(f"some runs in {' and some in '.join(precisions)}")
         missing = f" {len(runs) - len(done)} of {len(runs)} planned runs are missing." if len(done) < len(runs) else ""
+        drawn = [self.facts.get("folders", {}).get(folder, self.facts) for folder in runs["folder"].unique()] or [
+            self.facts
+        ]
+        titles, caveats = (dict.fromkeys(facts[key] for facts in drawn) for key in ("name", "caveat"))
         described = "; ".join(parts) or "Nothing has run"
-        return f"Profile {self.facts['name']}. {described}.{missing} {self.facts['caveat']}".strip()
+        return f"Profile {', '.join(titles)}. {described}.{missing} {' '.join(caveats)}".strip()
+
+    def in_order(self, targets: Iterable[str]) -> list[str]:
+        present = dict.fromkeys(targets)
+        return [name for name in dict.fromkeys([*self.order, *self.runs["target"], *present]) if name in present]
+
+
+def _values(column: str, value: Any, present: pd.Series) -> list[Any]:
+    """The values that a filter names. A shell and papermill deliver lists and numbers as text."""
+    known = {text: each for each in present.dropna().unique().tolist() for text in (each, str(each))}
+    if isinstance(value, str) and value not in known and value.startswith("["):
+        value = [item.strip(" '\"") for item in value.strip("[]").split(",")]
+    values = [value] if isinstance(value, str) or not isinstance(value, Iterable) else list(value)
+    if pd.api.types.is_numeric_dtype(present):
+        values = [each if each in known else pd.to_numeric(each, errors="coerce") for each in values]
+    for missing in (each for each in values if each not in known):
+        raise unknown(column, missing if missing == missing else value, map(str, present.dropna().unique()))
+    return [known[each] for each in values]
 
 
 def _range(values: pd.Series) -> str:

@@ -1,18 +1,23 @@
-"""One look for every figure: a colour for each method, a caption, embedded fonts."""
+"""The default look of figures: a colour for each method, small type, embedded fonts. A user's rcParams win."""
 
 import io
-import textwrap
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import logging
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import matplotlib
-import numpy as np
-import seaborn
-from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib import font_manager
+from matplotlib.artist import Artist
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 
+from tta_lib._released import moved_names
 from tta_lib.names import label
+
+__getattr__ = moved_names(__name__)
+log = logging.getLogger("tta_lib")
 
 # Okabe and Ito's palette for the main methods, Tol's muted one for the rest: both are colour-blind-safe.
 _COLOURS = {
@@ -25,16 +30,25 @@ _COLOURS = {
 METHODS = {name: (label(name), shade) for name, shade in _COLOURS.items()}
 SERIES = ("#332288", "#44AA99", "#999933", "#CC6677", "#AA4499", "#88CCEE", "#117733", "#882255")
 """For things that are not methods, and for users' own methods."""
+VARIANTS = ("#DDAA33", "#CC3311", "#332288", "#117733", "#EE3377", "#44AA99", "#000000")
+"""For a method's further curves, such as those under noise."""
 ORACLE = "Oracle methods start from the source that is best on the labelled dev set. "
-_RC: Any = {
-    **seaborn.axes_style("ticks"),
-    "font.family": "DejaVu Sans", "font.size": 9, "axes.titlesize": 9.5, "axes.labelsize": 9, "legend.fontsize": 8.5,
-    "xtick.labelsize": 8, "ytick.labelsize": 8, "axes.spines.top": False, "axes.spines.right": False,
-    "legend.frameon": False, "lines.linewidth": 1.6, "lines.markersize": 4,
-    "pdf.fonttype": 42,  # publishers refuse the default Type 3
+_RC = {
+    "font.size": 8, "axes.titlesize": "medium", "figure.titleweight": "bold", "axes.spines.top": False,
+    "axes.spines.right": False, "axes.linewidth": 0.7, "legend.frameon": False, "legend.columnspacing": 1.2,
+    "legend.handletextpad": 0.5, "lines.linewidth": 1.3, "lines.markersize": 3.5, "savefig.dpi": 200,
+    "pdf.fonttype": 42, "ps.fonttype": 42,  # publishers refuse the default Type 3
     "text.parse_math": False,  # a "$" in a user's name is a dollar
-    "axes.formatter.use_mathtext": False,
+    "svg.hashsalt": "tta_lib",  # the same figure gives the same file
 }  # fmt: skip
+
+
+def rc(given: Mapping[str, Any] | None = None) -> Any:
+    """The current rcParams, with the kit's values where the user has left matplotlib's defaults."""
+    current: Any = {key: value for key, value in matplotlib.rcParams.copy().items() if not key.startswith("backend")}
+    defaults: Any = matplotlib.rcParamsDefault
+    ours = {key: value for key, value in _RC.items() if current[key] == defaults[key]}
+    return {**current, **ours, "text.usetex": False, **(given or {})}
 
 
 def colour(method: str, among: Sequence[str] = ()) -> str:
@@ -47,47 +61,54 @@ def in_order(methods: Sequence[str]) -> list[str]:
 
 
 class Plot(Figure):
-    """A figure that shows in a notebook without pyplot, and saves with the kit's fonts."""
+    """A matplotlib figure that shows in a notebook without pyplot, and keeps the rcParams that it was made under."""
+
+    caption = ""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._rc = rc()
+
+    def draw(self, renderer: Any) -> None:
+        with matplotlib.rc_context({key: value for key, value in self._rc.items() if key.startswith("font.")}):
+            super().draw(renderer)
 
     def savefig(self, *args: Any, **kwargs: Any) -> None:
-        with matplotlib.rc_context(_RC):
+        with matplotlib.rc_context(self._rc):
             super().savefig(*args, **kwargs)
 
     def _repr_png_(self) -> bytes:
         buffer = io.BytesIO()
-        self.savefig(buffer, format="png", dpi=90)
+        self.savefig(buffer, format="png", dpi=120)
         return buffer.getvalue()
 
 
-@contextmanager
-def panels(
-    rows: int, columns: int, title: str, caption: str, size: tuple[float, float] = (2.5, 2.2), legend: bool = True
-) -> Iterator[tuple[Plot, np.ndarray]]:
-    """A grid of axes under a title and over a caption. Labelled artists go into one shared legend."""
-    with matplotlib.rc_context(_RC):
-        width = max(6.5, size[0] * columns)
-        lines = textwrap.wrap(caption, int(width * 16.5))
-        figure = Plot(figsize=(width, size[1] * rows))
-        axes = figure.subplots(rows, columns, squeeze=False)
-        yield figure, axes
-        pairs = [pair for ax in axes.flat for pair in zip(*ax.get_legend_handles_labels(), strict=True)]
-        handles = {text: handle for handle, text in pairs} if legend else {}
-        across = max(1, min(len(handles), int(width / (0.55 + 0.072 * max(map(len, handles), default=1)))))
-        legend_rows = -(-len(handles) // across)
-        across = -(-len(handles) // max(legend_rows, 1))
-        below, above = 0.14 * len(lines) + 0.12, 0.36 + 0.2 * legend_rows
-        height = size[1] * rows + below + above
-        figure.set_figheight(height)
-        figure.text(0.5, 1 - 0.08 / height, title, ha="center", va="top", fontsize=11, weight="bold")
-        figure.text(0.01, 0.05 / height, "\n".join(lines), va="bottom", fontsize=7.5, color="#333333")
-        if handles:
-            figure.legend(
-                handles.values(), handles, loc="upper center", bbox_to_anchor=(0.5, 1 - 0.26 / height), ncols=across
-            )
-        FigureCanvasAgg(figure)  # one renderer for all measurements; without it, each makes its own
-        for _ in range(2):  # the first pass resizes the axes, which changes their tick labels
-            figure.tight_layout(rect=(0, below / height, 1, 1 - above / height), pad=0.6, h_pad=1, w_pad=1)
-        figure.set_layout_engine("none")
+def find_glyphs(artist: Artist) -> None:
+    """Give each text a further, installed font where its own lacks some of its characters."""
+    for text in artist.findobj(Text):
+        if not text.get_text().isascii():
+            own = font_manager.get_font(font_manager.findfont(text.get_fontproperties()))
+            if lacking := frozenset(c for c in text.get_text() if not c.isspace() and not own.get_char_index(ord(c))):
+                text.set_fontfamily(list(dict.fromkeys([*text.get_fontfamily(), *_font_with(lacking)])))
+
+
+@cache
+def _font_with(characters: frozenset[str]) -> tuple[str, ...]:
+    # matplotlib's own list of fonts lacks those that were installed after it first ran.
+    paths = [font_manager.findfont("DejaVu Sans"), *sorted(font_manager.findSystemFonts(), key=_plainest_first)]
+    for path in paths:
+        with suppress(RuntimeError, OSError):  # bitmap fonts
+            if all(font_manager.get_font(path).get_char_index(ord(character)) for character in characters):
+                font_manager.fontManager.addfont(path)
+                return (font_manager.get_font(path).family_name,)
+    log.warning(
+        "No installed font has the characters %s. Install one, such as Noto Sans CJK.", "".join(sorted(characters))
+    )
+    return ()
+
+
+def _plainest_first(path: str) -> tuple[bool, bool, str]:
+    return "Serif" in path, any(word in path for word in ("Bold", "Italic", "Light", "Mono")), path
 
 
 def mark_missing(ax: Any, text: str = "not run") -> None:

@@ -49,7 +49,7 @@ class Kernel:
     def execute(
         self, notebook: str, copy: Path, parameters: Mapping[str, Any], progress: IO[str] | None = None
     ) -> None:
-        """Save the executed notebook as `copy`. What it writes to standard error goes to `progress`."""
+        """Save the executed notebook as `copy`. What it prints goes to `progress`."""
         try:
             copy.parent.mkdir(parents=True, exist_ok=True)
         except OSError as error:
@@ -130,7 +130,12 @@ class _Engine(papermill.engines.NBClientEngine):
     @classmethod
     def execute_managed_notebook(cls, nb_man: Any, kernel_name: str, **options: Any) -> Any:
         client = papermill.clientwrap.PapermillNotebookClient(
-            nb_man, km=options["km"], kernel_name=kernel_name, stderr_file=options["stderr_file"], startup_timeout=120
+            nb_man,
+            km=options["km"],
+            kernel_name=kernel_name,
+            stdout_file=options["stderr_file"],
+            stderr_file=options["stderr_file"],
+            startup_timeout=120,
         )
         client.kc = options["km"].client()
         client.kc.start_channels()

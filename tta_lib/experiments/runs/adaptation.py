@@ -20,7 +20,7 @@ class Adaptation(AdaptationSettings):
         if values.get("sources") is None:
             cls.parse({**values, "sources": "unset"})  # a mistake stops before any training
             values["sources"] = demo_sources()
-        return cls.parse(values)
+        return cls.parse(values)._in_a_free_folder(namespace)
 
     def _execute(self) -> dict[str, Any]:
         return Simulation(self).run()

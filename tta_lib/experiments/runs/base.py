@@ -21,7 +21,7 @@ from tta_lib.experiments.runs.memory import watched_memory
 from tta_lib.models.settings import ModelSettings
 from tta_lib.online.store import run_folder
 from tta_lib.seeding import digest
-from tta_lib.settings import notebook_parameters
+from tta_lib.settings import injected, notebook_parameters
 
 _RUN_NAME = re.compile(r"[\w.-]+-[0-9a-f]{10}")
 
@@ -113,7 +113,21 @@ class RunSettings(ModelSettings):
     @classmethod
     def from_notebook(cls, namespace: Mapping[str, Any]) -> Self:
         """The settings in a notebook's parameters cell, and in the one that papermill injects after it."""
-        return cls.parse(notebook_parameters(namespace, cls.model_fields))
+        return cls.parse(notebook_parameters(namespace, cls.model_fields))._in_a_free_folder(namespace)
+
+    def _in_a_free_folder(self, namespace: Mapping[str, Any]) -> Self:
+        """After a parameter has changed, the run goes beside the earlier one. Papermill's `out` is binding."""
+        stored = run_folder.stored_config(self.folder) if "out" not in injected(namespace) else None
+        held = {k: v for k, v in (stored.get("experiment") or {}).items() if "fingerprint" not in k} if stored else None
+        beside = {"out": f"{self.folder}-{self.hash()}"}
+        return self if held in (None, self.identity()) else self.model_copy(update=beside)
+
+    def runs_so_far(self) -> list[Path]:
+        """The finished runs in this folder and in those that a notebook put beside it."""
+        stem = self.folder.name.removesuffix(f"-{self.hash()}")
+        alike = re.compile(rf"{re.escape(stem)}(-[0-9a-f]{{10}})?")
+        found = [path.parent for path in self.folder.parent.glob("*/summary.json") if alike.fullmatch(path.parent.name)]
+        return sorted(found, key=lambda folder: (folder / "summary.json").stat().st_mtime)
 
     def _execute(self) -> dict[str, Any]:
         raise NotImplementedError
@@ -157,7 +171,10 @@ def file_hash(path: Path) -> str:
 
 @contextmanager
 def progress_bar(description: str, unit: str) -> Iterator[Callable[[int, int], None]]:
-    with tqdm(desc=description, unit=unit, mininterval=2, leave=False, file=sys.stderr, delay=1) as bar:
+    # A notebook shows standard error in red, and a bar that erases itself leaves the red behind.
+    in_notebook = "ipykernel" in sys.modules
+    where = sys.stdout if in_notebook else sys.stderr
+    with tqdm(desc=description, unit=unit, mininterval=2, leave=in_notebook, file=where, delay=1) as bar:
 
         def show(done: int, total: int) -> None:
             bar.total = total

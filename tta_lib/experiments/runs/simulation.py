@@ -143,6 +143,7 @@ class Simulation:
         write_json(self.settings.folder / "predictions.json", measures.predictions(pairs))
         return {
             "method": self.method.name,
+            "method_defaults": dict(self.method.defaults),
             **self._scores(answers),
             "stream_length": len(self.stream),
             "dev_size": len(self.dev),

@@ -5,11 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from tta_lib.intervals import Interval, paired_bootstrap
-from tta_lib.report.compare import above, f1_difference, run_difference, together, within
+from tta_lib.intervals import Interval
 from tta_lib.report.results import Results
-from tta_lib.report.style import label
-from tta_lib.report.table import Table
+from tta_lib.report.stats.findings import above, f1_difference, run_difference, together, within
+from tta_lib.report.tables.table import Table
 
 MARGIN = 1.0  # F1; what "about level" and "very little" are taken to mean
 CLAIMS = {
@@ -27,9 +26,8 @@ _EXEMPT = ("mrqa-triviaqa", "mrqa-searchqa")  # the paper makes no claim of gain
 Part = tuple[int, str, Interval | None, str]
 
 
-def _parts(results: Results, backbone: str) -> Iterator[Part]:
-    runs = results.runs[(results.runs["backbone"] == backbone) & ~results.runs["target"].isin(_EXEMPT)]
-    runs = runs.assign(jitter=runs["run"].map(_jitter(results)), focus=runs["run"].map(_focus(results, backbone)))
+def _parts(results: Results, runs: pd.DataFrame) -> Iterator[Part]:
+    runs = runs.assign(jitter=runs["run"].map(_jitter(results)), focus=runs["run"].map(_focus(results, runs)))
 
     def of(method: str, study: str = "main", **values: object) -> pd.DataFrame:
         return runs[(runs[["method", "study", *values]] == [method, study, *values.values()]).all(axis=1)]
@@ -46,8 +44,9 @@ def _parts(results: Results, backbone: str) -> Iterator[Part]:
     level = f1_difference(results, ucb, of("bandit"))
     yield 2, f"UCB − Bandit, F1 (within ±{MARGIN:g})", level, within(level, MARGIN)
     jitter = run_difference(ucb, co_ucb, "jitter")
-    yield 3, "UCB − Co-UCB, standard deviation of F1 along the curve", jitter, above(jitter)
-    yield ahead(4, "Co-UCB without noise − at noise 0.5, F1", co_ucb, of("co-ucb", "noise", noise_rate=0.5))
+    yield 3, "UCB − Co-UCB, F1 that is gained and lost again", jitter, above(jitter)
+    rate = _noise_rate(results)
+    yield ahead(4, f"Co-UCB without noise − at noise {rate:g}, F1", co_ucb, of("co-ucb", "noise", noise_rate=rate))
     yield ahead(5, "Co-UCB − without collaboration, F1", co_ucb, of("co-ucb-no-collab"))
     yield ahead(5, f"UCB − without collaboration, F1 (above −{MARGIN:g})", ucb, of("co-ucb-no-collab"), -MARGIN)
     reward = run_difference(co_ucb, ucb, "decided")
@@ -55,62 +54,70 @@ def _parts(results: Results, backbone: str) -> Iterator[Part]:
     for text, focused in (("UCB's share on the best source", ucb), ("Co-UCB's share on the best pair", co_ucb)):
         share = run_difference(focused, focused.assign(focus=0.0), "focus")
         yield 7, f"{text} (above 0.5)", share, above(share, 0.5)
-    fewest = of("co-ucb", "source-count", sources=2)
-    yield ahead(8, f"Co-UCB with five sources − with two, F1 (above −{MARGIN:g})", co_ucb, fewest, -MARGIN)
-    for count in (2, 3, 4):
+    counts = sorted(set(runs["sources"][runs["study"] == "source-count"]))
+    text = f"Co-UCB with all sources − with {counts[0] if counts else 'fewer'}, F1 (above −{MARGIN:g})"
+    yield ahead(8, text, co_ucb, of("co-ucb", "source-count", sources=min(counts, default=0)), -MARGIN)
+    for count in counts:
         first, second = (of(method, "source-count", sources=count) for method in ("co-ucb", "ucb"))
         yield ahead(8, f"Co-UCB − UCB with {count} sources, F1", first, second)
     yield ahead(9, "Co-UCB − UCB with preference, F1", co_ucb, of("ucb-preference"))
 
 
+def _noise_rate(results: Results) -> float:
+    return min(results.study("noise")["noise_rate"], key=lambda rate: abs(rate - 0.5), default=0.5)
+
+
 def _jitter(results: Results) -> pd.Series:
-    curves = results.tables["curves"]
-    return curves.query("verdicts > 0").groupby("run")["f1"].std() if len(curves) else pd.Series(dtype=float)
+    """How far each run's F1 goes back and forth between evaluations. A curve that only rises, or only falls, has 0."""
+    curves = results.tables["curves"].query("verdicts > 0")
+    steps = curves.groupby("run")["f1"].diff().dropna().groupby(curves["run"])
+    return steps.agg(lambda own: min(own.clip(lower=0).sum(), -own.clip(upper=0).sum()) if len(own) > 1 else np.nan)
 
 
-def _focus(results: Results, backbone: str) -> dict[str, float]:
+def _focus(results: Results, runs: pd.DataFrame) -> dict[str, float]:
     """The share of each run's instances that went to the best source, or the best two, by their F1 before adapting."""
-    runs = results.study("main").query("backbone == @backbone")
+    runs = runs[runs["study"] == "main"]
     transfer, choices, shares = results.detail("transfer", runs), results.detail("choices", runs), {}
     if len(transfer) and len(choices):
-        ranking = transfer.sort_values("f1", ascending=False).groupby(["target", "seed"])["source"].agg(list).to_dict()
-        for (run, target, seed), group in choices.groupby(["run", "target", "seed"]):
-            if ranked := ranking.get((target, seed)):
+        ranking = transfer.sort_values("f1", ascending=False).groupby("target")["source"].unique().to_dict()
+        for (run, target), group in choices.groupby(["run", "target"]):
+            if ranked := list(ranking.get(target, ())):
                 chosen = group["sources"].str.split(" + ", regex=False)
                 on_best = [set(names) == set(ranked[: len(names)]) for names in chosen]
                 shares[run] = group["count"][on_best].sum() / group["count"].sum()
     return shares
 
 
-def _slower_for_stronger(results: Results) -> Part:
-    """The weakest backbone's loss at noise 0.5, less the strongest's. Dev sets may differ, so by seeds only."""
-    clean, noisy = results.study("main", method="co-ucb"), results.study("noise").query("noise_rate == 0.5")
-    drops = clean.merge(noisy, on=["backbone", "target", "seed"]).eval("drop = f1_x - f1_y")
-    wide = drops.pivot_table(index=["target", "seed"], columns="backbone", values="drop", sort=False).dropna()
-    effect = None
-    if wide.shape[1] > 1 and len(wide):
-        gaps = wide.iloc[:, 0] - wide.iloc[:, -1]
-        effect = paired_bootstrap([group.to_numpy()[:, None] for _, group in gaps.groupby("target")])
-    return 4, "loss at noise 0.5: weaker − stronger backbone, F1", effect, above(effect)
+def _slower_for_stronger(results: Results, runs: pd.DataFrame) -> Part:
+    """The weakest backbone's loss under noise, less the strongest's. Dev sets may differ, so by seeds only."""
+    rate, duels = _noise_rate(results), runs[runs["method"] == "co-ucb"]
+    noisy = duels[(duels["study"] == "noise") & (duels["noise_rate"] == rate)]
+    drops = duels[duels["study"] == "main"].merge(
+        noisy[["backbone", "target", "seed", "f1"]], on=["backbone", "target", "seed"]
+    )
+    drops = drops.eval("drop = f1_x - f1_y")
+    ranked, effect = drops.groupby("backbone")["best_source_f1"].mean().sort_values().index, None
+    if len(ranked) > 1:
+        weak, strong = (drops[drops["backbone"] == ranked[end]].assign(backbone="") for end in (0, -1))
+        effect = run_difference(weak, strong, "drop")
+    return 4, f"loss at noise {rate:g}: weaker − stronger backbone, F1", effect, above(effect)
 
 
 def claims(results: Results) -> Table:
-    runs = results.study("main", "noise", "source-count")
-    parts = [(backbone, part) for backbone in runs["backbone"].unique() for part in _parts(results, backbone)]
-    parts.append(("both", _slower_for_stronger(results)))
-    rows = [
-        (claim, CLAIMS[claim], label(backbone), text, *np.round(effect or (np.nan,) * 3, 2), finding)
-        for backbone, (claim, text, effect, finding) in parts
-    ]
-    frame = pd.DataFrame(
-        rows, columns=["claim", "statement", "backbone", "comparison", "effect", "low", "high", "part"]
-    )
-    frame["verdict"] = frame.groupby(["claim", "backbone"])["part"].transform(lambda findings: together(list(findings)))
-    return Table(
-        frame.sort_values("claim", kind="stable"),
-        "The paper's nine claims at this scale",
+    runs, rows = results.ordered(results.study("main", "noise", "source-count")), []
+    for folder, own in runs[~runs["target"].isin(_EXEMPT)].groupby("folder", sort=False):
+        shared = _slower_for_stronger(results, own)
+        for backbone, its in own.groupby("backbone", sort=False):
+            parts = [*_parts(results, its), shared]
+            for claim, text, effect, finding in parts:
+                verdict = together([part[3] for part in parts if part[0] == claim])
+                numbers = np.round(effect or (np.nan,) * 3, 2)
+                rows.append((claim, CLAIMS[claim], results.setup(folder, backbone), text, *numbers, finding, verdict))
+    columns = ["claim", "statement", "backbone", "comparison", "effect", "low", "high", "part", "verdict"]
+    frame = pd.DataFrame(rows, columns=columns).sort_values("claim", kind="stable", ignore_index=True)
+    caption = (
         "Effects are means over targets, with 95% intervals from a paired bootstrap over dev questions and seeds (over "
         "seeds alone where a run gives one number, which with so few seeds is too narrow). A part holds or is "
         "contradicted when its whole interval says so; a claim holds when all its parts do, and falls with any one. "
-        + results.scale(runs),
     )
+    return Table(frame, "The paper's nine claims at this scale", caption + results.scale(runs), frame, headings=2)

@@ -1,37 +1,35 @@
-"""Paired differences between two sets of runs."""
+"""One paired effect between two sets of runs, and what it says about a claim."""
 
-import numpy as np
 import pandas as pd
 
-from tta_lib.intervals import Interval, paired_bootstrap
+from tta_lib.errors import InputError
+from tta_lib.intervals import Interval
 from tta_lib.report.results import Results
-
-_PAIRING = ["backbone", "target", "seed"]
-
-
-def _pairs(first: pd.DataFrame, second: pd.DataFrame) -> list[pd.DataFrame]:
-    finished = (runs[runs["status"] == "finished"] for runs in (first, second))
-    pairs = pd.merge(*finished, on=_PAIRING, suffixes=("", "_other"))
-    return [group for _, group in pairs.groupby(["backbone", "target"], sort=False)]
+from tta_lib.report.stats.comparisons import CONDITIONS, Scores, estimate, pairs, varying
 
 
 def f1_difference(results: Results, first: pd.DataFrame, second: pd.DataFrame) -> Interval | None:
-    """First minus second, as a mean over targets. The interval draws dev questions and seeds again."""
-    scores = results.question_f1
-    blocks = [
-        np.array([scores[a] - scores[b] for a, b in zip(group["run"], group["run_other"], strict=True)])
-        for group in _pairs(first, second)
-    ]
-    return paired_bootstrap(blocks) if blocks else None
+    """First minus second, as a mean over targets. Where both hold the main study and others, it is the main one's."""
+    return _effect(first, second, "f1", results.question_f1)
 
 
 def run_difference(first: pd.DataFrame, second: pd.DataFrame, column: str) -> Interval | None:
     """The same for something measured once a run, where only the seeds can be drawn again."""
-    blocks = [
-        (group[column] - group[f"{column}_other"]).dropna().to_numpy(float)[:, None] for group in _pairs(first, second)
-    ]
-    blocks = [block for block in blocks if len(block)]
-    return paired_bootstrap(blocks) if blocks else None
+    return _effect(first, second, column, {})
+
+
+def _effect(first: pd.DataFrame, second: pd.DataFrame, value: str, scores: Scores) -> Interval | None:
+    # A condition that is fixed on each side is what the caller compares.
+    unfixed = {*varying(first, CONDITIONS), *varying(second, CONDITIONS), "backbone"}
+    both = pairs(first, second, [column for column in CONDITIONS if column in unfixed])
+    if (main := both["study"] == "main").any():
+        both = both[main]
+    if any(
+        varying(own, [*unfixed, "folder", "parameters", "method"]) for _, own in both.groupby(["backbone", "target"])
+    ):
+        raise InputError("These runs are under several conditions. Results.compare gives a row for each.")
+    found = estimate(both, value, scores, paired=True)
+    return Interval(found["mean"], found["low"], found["high"]) if found["targets"] else None
 
 
 def above(effect: Interval | None, threshold: float = 0.0) -> str:

@@ -1,0 +1,151 @@
+"""Figures and tables as they land in a paper."""
+
+import re
+import shutil
+import subprocess
+import warnings
+from itertools import combinations
+
+import matplotlib
+import pytest
+from helpers import ROOT
+from matplotlib.colors import to_hex
+from matplotlib.text import Text
+
+from tta_lib import Report, Results, TTAError, plots
+
+SMALL = ROOT / "results" / "small"
+FIGURES = sorted(path.stem for path in SMALL.glob("figures/*.png"))
+needs_latex = pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex with booktabs")
+
+
+@pytest.fixture(scope="module")
+def small():
+    return Results.load(SMALL)
+
+
+@pytest.fixture(scope="module")
+def narrow(small):
+    return Report(small.where(backbone="tiny", target=["reddit", "policyqa"]))
+
+
+def faults(figure):
+    """The drawn texts that are too small, cut off, or on top of another."""
+    drawn, draw = {}, Text.draw
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Text, "draw", lambda text, renderer: drawn.update({text: None}) or draw(text, renderer))
+        figure.canvas.draw()
+    boxes = {text: text.get_window_extent() for text in drawn if text.get_visible() and text.get_text()}
+    page = figure.bbox.padded(1)
+    found = [
+        t for t, box in boxes.items() if t.get_size() < 6 or not (page.contains(*box.min) and page.contains(*box.max))
+    ]
+    return found + [
+        (a, b)
+        for a, b in combinations(boxes, 2)
+        if boxes[a].padded(-0.5).overlaps(boxes[b]) and not a.get_rotation() == b.get_rotation() == 35
+    ]
+
+
+def test_the_check_of_a_layout_finds_each_fault(narrow):
+    figure = narrow.figure("fig04_comparison", 3.3)
+    added = [figure.text(0.5, 0.5, "a", size=5), figure.text(0.99, 0.6, "cut off"), figure.text(0.5, 0.98, "on top")]
+    assert all(str(text) in str(faults(figure)) for text in added)
+
+
+@pytest.mark.parametrize("name", FIGURES)
+def test_every_figure_is_legible_in_a_column_and_across_the_page(small, narrow, name):
+    for figure, width in ((narrow.figure(name, 3.3), 3.3), (Report(small).figure(name), 6.9)):
+        assert figure.get_figwidth() == width and faults(figure) == []
+
+
+def test_labels_order_palette_and_fonts_are_the_users(narrow):
+    with matplotlib.rc_context({"font.family": "DejaVu Serif", "font.size": 9}):
+        figure = narrow.figure(
+            "fig04_comparison", 3.3, title=False, caption=False, labels={"challenger": "_$ours$", "reddit": "Posts"},
+            order=["challenger", "policyqa"], palette={"challenger": "#123456"},
+        )  # fmt: skip
+    (ax,), (legend,) = figure.axes, figure.subfigs[0].legends
+    assert faults(figure) == [] and not figure.texts
+    assert [tick.get_text() for tick in ax.get_xticklabels()] == ["PolicyQA", "Posts"]
+    assert (legend.texts[0].get_text(), to_hex(ax.patches[0].get_facecolor())) == ("_$ours$", "#123456")
+    assert {(t.get_fontname(), t.get_size()) for t in (*legend.texts, *ax.get_yticklabels())} == {("DejaVu Serif", 9)}
+
+
+def test_a_caption_is_latex_and_mentions_only_what_is_drawn(small):
+    report = Report(small.where(backbone="minilm", target="nq", method=["ucb", "co-ucb"]), labels={"nq": "N&Q"})
+    caption = report.caption("fig04_comparison")
+    assert r"N\&Q" in caption and "streams of 640 verdicts, scored on 400 dev questions" in caption
+    assert not re.search("Oracle|Challenger|gold|tiny|SQuAD", caption)
+
+
+def test_noise_rates_differ_in_colour_and_marker(narrow):
+    lines = [line for line in narrow.figure("fig05_during_adaptation").axes[0].lines if "Co-UCB" in line.get_label()]
+    assert len({line.get_color() for line in lines}) == len({line.get_marker() for line in lines}) == 4
+
+
+@pytest.mark.skipif(not shutil.which("fc-list"), reason="needs fontconfig, to know whether a Chinese font is installed")
+def test_chinese_names_find_a_font(narrow, tmp_path):
+    if not subprocess.run(["fc-list", ":lang=zh"], capture_output=True).stdout:
+        pytest.skip("no Chinese font is installed")
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "Glyph")
+        for name in ("fig04_comparison", "transfer", "fig07_rewards_and_counts"):
+            figure = narrow.figure(name, 3.3, labels={"reddit": "论坛", "ucb": "上界"})
+            figure.savefig(tmp_path / "figure.pdf")
+    assert narrow.table("comparison", labels={"reddit": "论坛"}).latex().startswith("% Needs XeLaTeX")
+
+
+def test_bars_draw_a_summarys_means_and_intervals(small):
+    summary = small.where(study="main", backbone="tiny", method=["ucb", "co-ucb"]).summary()
+    ax = plots.bars(summary, "method", "f1", ax=matplotlib.figure.Figure().gca())
+    assert [bar.get_height() for bar in ax.patches] == summary["f1"].tolist()
+    assert [list(line[:, 1]) for line in ax.collections[0].get_segments()] == summary[["low", "high"]].values.tolist()
+
+
+def test_a_table_has_bold_marks_a_label_and_any_shape(narrow):
+    table = narrow.table("comparison", baseline="co-ucb", rows=["ucb", "challenger"], columns=["reddit", "policyqa"])
+    assert table.cells()[1:] == [
+        ["BERT-tiny", "UCB", "36.1 ±1.4", "16.5 ±1.7"],
+        ["BERT-tiny", "Challenger", "40.7 ±0.5*", "30.2 ±0.4*"],
+    ]
+    assert table.without_spread().transposed().markdown().splitlines()[2:6:3] == [
+        "| Backbone |  | UCB | Challenger |",
+        r"| BERT-tiny | PolicyQA | 16.5 | **30.2\*** |",
+    ]
+    assert r"\label{tab:comparison}" in table.latex() and r"\textbf{40.7" in table.latex()
+    assert "Table 1" not in narrow.table("table1_ablation").latex()
+    with pytest.raises(TTAError, match="takes no baseline"):
+        narrow.table("claims", baseline="ucb")
+
+
+def overflows(folder, body, options="11pt", text_width="455pt"):
+    packages = r"\usepackage{booktabs,tabularx,graphicx}\setlength{\textheight}{700pt}\setlength{\columnsep}{17pt}"
+    preamble = rf"\documentclass[{options}]{{article}}{packages}\setlength{{\textwidth}}{{{text_width}}}"
+    (folder / "paper.tex").write_text(rf"{preamble}\begin{{document}}{body}\end{{document}}")
+    run = subprocess.run(
+        ["pdflatex", "-halt-on-error", "paper.tex"], cwd=folder, capture_output=True, text=True, input=""
+    )
+    assert run.returncode == 0, run.stdout[-2000:]
+    return re.findall("Overfull.*|Float too large.*", run.stdout)
+
+
+@needs_latex
+def test_the_committed_tables_fit_a_page(tmp_path):
+    assert overflows(tmp_path, r"\noindent\rule{460pt}{1pt}")
+    tables = sorted(ROOT.glob("results/*/tables/*.tex"))
+    assert len(tables) >= 16
+    assert overflows(tmp_path, "".join(rf"{path.read_text()}\clearpage" for path in tables)) == []
+
+
+@needs_latex
+def test_a_two_column_paper_with_a_figure_and_two_tables(tmp_path, cli):
+    view = ["report", SMALL, "--out", tmp_path, "--where", "backbone=tiny", "--baseline", "co-ucb"]
+    figure = ["--only", "fig04_comparison", "--width", 3.3, "--no-title", "--no-caption", "--format", "pdf", "svg"]
+    assert cli(*view, *figure, "--only", "comparison", "--where", "target=squad,nq")[0] == 0
+    assert cli(*view, "--only", "table1_ablation", "--transpose")[0] == 0
+    tables = [(tmp_path / "tables" / f"{name}.tex").read_text() for name in ("comparison", "table1_ablation")]
+    assert all(r"\begin{table}" in table for table in tables) and (tmp_path / "figures/fig04_comparison.svg").exists()
+    picture = r"\includegraphics{figures/fig04_comparison}\caption{\protect\input{figures/fig04_comparison.tex}}"
+    body = rf"See Table~\ref{{tab:comparison}}.\begin{{figure}}{picture}\end{{figure}}{''.join(tables)}"
+    assert overflows(tmp_path, body, "10pt,twocolumn", "499pt") == []  # two columns of 241 pt

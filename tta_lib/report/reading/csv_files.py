@@ -1,0 +1,54 @@
+"""The CSV files of a results folder. They hold numbers, never a passage."""
+
+import gzip
+from pathlib import Path
+
+import pandas as pd
+
+from tta_lib.disk import inert_cell, written_aside
+from tta_lib.errors import InputError
+
+TABLES = ("runs", "curves", "traces", "arms", "choices", "noise", "transfer", "questions", "sources", "robustness")
+_PACKED = ("questions", "arms", "traces")
+_TEXT = (
+    "run", "study", "backbone", "target", "method", "variant", "source", "domain", "best_source", "returned_source",
+    "source_by_mean", "source_by_bonus", "drift", "train_set", "eval_set", "true", "given", "parameters",
+    "merged",
+)  # fmt: skip
+
+
+def _path(folder: Path, table: str) -> Path:
+    return folder / (f"{table}.csv.gz" if table in _PACKED else f"{table}.csv")
+
+
+def read_table(folder: Path, table: str) -> pd.DataFrame:
+    path = _path(folder, table)
+    if not path.exists():
+        return pd.DataFrame()
+    text = [*_TEXT, "sources"] if table == "choices" else list(_TEXT)
+    try:  # a name such as "007" or "None" stays text
+        frame = pd.read_csv(path, dtype=dict.fromkeys(text, str), keep_default_na=False, na_values=[""])
+    except (ValueError, OSError, EOFError) as error:
+        raise InputError(f"{path} is damaged: {error}") from error
+    for column in set(text) & set(frame):
+        frame[column] = frame[column].fillna("").str.replace(r"^'(?=\s*[=+\-@])", "", regex=True)
+    return frame
+
+
+def as_csv(frame: pd.DataFrame) -> str:
+    frame = frame.copy()
+    for column in frame.select_dtypes(exclude=["number", "bool"]):
+        frame[column] = frame[column].map(lambda cell: inert_cell(cell) if isinstance(cell, str) else cell)
+    frame.columns = [inert_cell(str(column)) for column in frame.columns]
+    return frame.to_csv(index=False, float_format="%.8g", lineterminator="\n")
+
+
+def write_table(folder: Path, table: str, frame: pd.DataFrame) -> bool:
+    """Returns whether the file changed."""
+    decimals = {column: 4 for column in frame.columns if column != "learning_rate"}
+    path, content = _path(folder, table), as_csv(frame.round(decimals)).encode()
+    if path.exists() and content == (gzip.decompress(path.read_bytes()) if table in _PACKED else path.read_bytes()):
+        return False
+    with written_aside(path) as scratch:
+        scratch.write_bytes(gzip.compress(content, mtime=0) if table in _PACKED else content)
+    return True

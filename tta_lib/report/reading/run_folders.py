@@ -1,0 +1,119 @@
+"""Rows of the tidy tables from simulated runs' summaries."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from tta_lib.disk import read_json
+from tta_lib.names import distinct_names
+
+Rows = Iterator[tuple[str, dict[str, Any]]]
+"""Each with the name of its table."""
+GENERATED = "Generated demo data: it shows the kit working and proves nothing."
+OWN_SOURCES = "own sources"
+_SETTINGS = ("seed", "protocol", "noise_rate", "user", "learning_rate", "stream_length", "passage_words")
+_OUTCOMES = (
+    "stream_length", "dev_size", "f1", "exact_match", "best_source_f1", "oracle_selected", "verdicts", "decided",
+    "credits", "regret", "device", "precision", "seconds", "cpu_seconds", "peak_mib", "added_mib",
+)  # fmt: skip
+_PICKED = ("best_source", "returned_source", "source_by_mean", "source_by_bonus")
+_FILES = ("sources", "stream", "then", "dev", "method")
+
+
+def adaptation_rows(labels: Mapping[str, Any], settings: Mapping[str, Any], summary: Mapping[str, Any]) -> Rows:
+    """`summary` is empty for a run that is planned and not finished."""
+    names = labels["sources"]
+    row = {**labels, "sources": len(names), **{key: settings[key] for key in _SETTINGS}}
+    row |= {"drift": settings["drift"] if settings["then"] else "", "status": "finished" if summary else "missing"}
+    row["planned_length"] = settings["stream_length"]  # a small domain runs out before it
+    if row["learning_rate"] == "auto":  # it may differ from source to source
+        row["learning_rate"] = None
+    if not summary:
+        yield "runs", row
+        return
+    row |= {key: summary.get(key) for key in _OUTCOMES} | {
+        key: names[summary[key]] for key in _PICKED if key in summary
+    }
+    yield "runs", {**row, "merged": " + ".join(names[source] for source in summary.get("merged", ()))}
+    if labels["study"] == "tuning":
+        return
+    yield "questions", {f"q{number}": f1 for number, f1 in enumerate(summary["question_f1"])}
+    yield from (("curves", {"verdicts": point["verdicts"], "f1": point["f1"]}) for point in summary["curve"])
+    yield from (("noise", counted) for counted in summary.get("noise", ()))
+    if labels["study"] not in ("main", "drift", "sweep"):
+        return
+    yield from (("transfer", {"source": name, "f1": f1}) for name, f1 in zip(names, summary["source_f1"], strict=True))
+    for point in summary.get("trace", ()):
+        yield "traces", {key: point[key] for key in ("verdicts", "online_f1", "regret")}
+        for source, mean in point["means"].items():
+            yield "arms", {"verdicts": point["verdicts"], "source": names[int(source)], "mean": mean}
+    for choice in summary.get("choices", ()):
+        yield "choices", {"sources": " + ".join(names[at] for at in choice["sources"]), "count": choice["count"]}
+
+
+def run_labels(runs: Sequence[Mapping[str, Any]], varied: Sequence[str]) -> list[dict[str, Any]]:
+    """Labels for runs outside a profile, from their settings. Different files always get different names."""
+    names = distinct_names(path for run in runs for key in _FILES[:4] for path in _listed(run[key]) if path)
+
+    def shown(run: Mapping[str, Any], keys: Sequence[str]) -> str:
+        values = {
+            key: [names.get(v, v) if key in _FILES else v for v in _listed(run[key])] for key in keys if key in run
+        }
+        return ", ".join(f"{key}={'+'.join(map(str, value))}" for key, value in values.items())
+
+    def follows_the_stream(key: str) -> bool:
+        return key == "dev" and len({(run["stream"], run[key]) for run in runs}) == len({run["stream"] for run in runs})
+
+    varied = [key for key in varied if key not in ("method", "seed", "stream") and not follows_the_stream(key)]
+    return [
+        {
+            "study": "sweep",
+            "backbone": OWN_SOURCES,
+            "target": names[run["stream"]].removesuffix(":train"),
+            "sources": _numbered([names[source] for source in run["sources"]]),
+            "variant": shown(run, [key for key in varied if not key.startswith("method.")]),
+            "parameters": shown(run, [key for key in varied if key.startswith("method.")]),
+        }
+        for run in runs
+    ]
+
+
+def varied_settings(described: str) -> dict[str, str]:
+    """The settings in a `variant` or `parameters` label."""
+    return dict(item.split("=", 1) for item in re.split(r", (?=[\w.]+=)", described) if "=" in item)
+
+
+def _listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _numbered(names: list[str]) -> list[str]:
+    return names if len(set(names)) == len(names) else [f"{number}: {name}" for number, name in enumerate(names, 1)]
+
+
+def single_runs(folders: Mapping[str, Path]) -> tuple[list[tuple[str, dict[str, Any]]], dict[str, Any]]:
+    """The rows and facts of finished adaptations, labelled by the settings in which they differ."""
+    found = {name: read_json(folder / "summary.json") for name, folder in folders.items()}
+    found = {name: summary for name, summary in found.items() if summary.get("kind") == "Adaptation"}
+    runs = [{**each["settings"], **each["settings"].get("parameters", {})} for each in found.values()]
+    # What a method sets for itself is part of the method.
+    chosen = [
+        {key: value for key, value in run.items() if (key, value) not in each.get("method_defaults", {}).items()}
+        for run, each in zip(runs, found.values(), strict=True)
+    ]
+    keys = dict.fromkeys(key for run, each in zip(runs, found.values(), strict=True) for key in run
+                         if key in each["identity"] or key.startswith("method."))  # fmt: skip
+    varied = [key for key in keys if key != "parameters" and len({str(run[key]) for run in chosen if key in run}) > 1]
+    labels = [
+        own | {"method": each["method"]} for own, each in zip(run_labels(runs, varied), found.values(), strict=True)
+    ]
+    alike = Counter(str((own, run["seed"])) for own, run in zip(labels, runs, strict=True))
+    rows = []
+    for own, (name, summary) in zip(labels, found.items(), strict=True):
+        if alike[str((own, summary["settings"]["seed"]))] > 1:  # a file was edited between them
+            own = own | {"parameters": f"{own['parameters']}, folder={name}".lstrip(", ")}
+        rows += [(table, {"run": name, **row}) for table, row in adaptation_rows(own, summary["settings"], summary)]
+    generated = any(run["stream"].startswith("demo-") for run in runs)
+    return rows, {"caveat": GENERATED * generated}

@@ -1,0 +1,1 @@
+"""Numbers: means, paired differences and findings. Nothing here draws."""

@@ -4,20 +4,25 @@ import csv
 import gzip
 import io
 import json
+import tracemalloc
 import zipfile
 from pathlib import Path
 
+import openpyxl
 import pandas as pd
 import pytest
+from helpers import DATA, needs_data
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tta_lib import TTAError, load_examples
 from tta_lib.data.load import check_examples
+from tta_lib.data.metrics import score_answer
 from tta_lib.data.reading import records
 
 INPUTS = Path(__file__).parent / "inputs"
 EXPECTED = json.loads((INPUTS / "expected.json").read_text())
+FIELD = json.loads((INPUTS / "field" / "expected.json").read_bytes())
 HEADER = ["id", "question", "context", "answer"]
 ROWS = [
     ["007", "Wo ist das Café?", 'Das "Café", neu;\nliegt in Köln.', "Köln"],
@@ -55,6 +60,116 @@ def saved(tmp_path):
 @pytest.mark.parametrize("name", [name for name in EXPECTED if "spans" in EXPECTED[name]])
 def test_sample_files_give_the_expected_spans(name):
     assert {e.id: [list(p) for p in places(e)] for e in load_examples(INPUTS / name)} == EXPECTED[name]["spans"]
+
+
+@pytest.mark.parametrize("name", FIELD)
+def test_files_from_the_field(name, caplog):
+    case = FIELD[name]
+    if refusal := case.get("error"):
+        with pytest.raises(TTAError, match=refusal):
+            load_examples(INPUTS / "field" / name)
+        return
+    examples = load_examples(INPUTS / "field" / name, **case.get("options", {}))
+    assert {e.id: [list(p) for p in places(e)] for e in examples} == case["spans"]
+    assert [e.id for e in examples if e.unanswerable] == case.get("unanswerable", [])
+    assert {e.id: e.context for e in examples}.items() >= case.get("context", {}).items()
+    assert all(score_answer(e, span.text) == (1, 1) for e in examples for span in e.spans)
+    assert "stands for" not in caplog.text
+
+
+def test_a_marker_for_no_answer_is_named_or_taken_off(caplog):
+    path, columns = INPUTS / "field" / "no-answer-marker.csv", {"answers": "marked"}
+    assert load_examples(path, columns=columns, no_answer="ANSWERNOTFOUND")[0].context == "The lamp gives a warm light."
+    load_examples(path, columns=columns)
+    load_examples([{"question": f"Q{n}", "context": f"P{n}", "answer": "n/a" if n % 2 else f"P{n}"} for n in range(20)])
+    assert "no_answer='ANSWERNOTFOUND'" in caplog.text and "'n/a' is the answer to 10 of 20" in caplog.text
+
+
+@needs_data
+def test_subjqa_as_downloaded():
+    path = DATA / "subjqa" / "grocery-train.csv"
+    examples = load_examples(path, columns={"context": "review"}, no_answer="ANSWERNOTFOUND")
+    rows = pd.read_csv(path, keep_default_na=False).groupby("q_review_id")["human_ans_spans"]
+    assert len(examples) == len(rows) and not any("ANSWERNOTFOUND" in e.context + str(e.answers) for e in examples)
+    assert sum(e.unanswerable for e in examples) == rows.agg(lambda spans: set(spans) == {"ANSWERNOTFOUND"}).sum()
+    assert all(e.spans or e.unanswerable for e in examples)
+
+
+@pytest.mark.parametrize(
+    ("context", "answer", "start", "expected"),
+    [
+        ("😀😀😀😀 ab ab", "ab", 9, [(5, 7)]),  # as JavaScript counts
+        ("\n\n\n\nab ab", "ab", 8, [(4, 6)]),
+        ("xx yy zz ab cd ab", "ab", 5, [(15, 17)]),  # in words
+        ("서울에서 출발. 목적지: 서울", "서울", 1, [(0, 2)]),
+        ("Tartus port, then Tartu", "Tartu", 1, [(0, 5)]),
+        ("ab cd ab cd", "['ab' \"cd\"]", "[(6, 8), (3, 5)]", [(6, 8), (3, 5)]),
+        ("ab cd ab cd", "[np.str_('ab'), np.str_('cd')]", "[np.int64(6), np.int64(3)]", [(6, 8), (3, 5)]),
+        (
+            "ab cd ab cd",
+            "{'text': array(['ab', 'cd'], dtype='<U2'), 'answer_start': array([6, 3])}",
+            "",
+            [(6, 8), (3, 5)],
+        ),
+        ("ab cd ab cd", "[{'text': 'ab', 'start': 6}\n {'text': 'cd', 'start': 3}]", "", [(6, 8), (3, 5)]),
+        ("ab cd ab cd", "ab", "6-8", [(6, 8)]),
+    ],
+)
+def test_offsets_and_lists_as_other_programs_write_them(context, answer, start, expected):
+    assert (
+        places(load_examples([{"question": "Q", "context": context, "answer": answer, "start": start}])[0]) == expected
+    )
+
+
+def test_every_layout_of_pandas_and_of_datasets(saved, tmp_path):
+    import datasets
+
+    frame = pd.DataFrame(ROWS, columns=HEADER)
+    for orient in ("columns", "index", "split", "table", "records"):
+        assert plain(load_examples(saved(frame.to_json(orient=orient)))) == READ
+    datasets.DatasetDict(dict.fromkeys("ab", datasets.Dataset.from_pandas(frame))).save_to_disk(tmp_path / "set")
+    frame.to_feather(tmp_path / "table")
+    for source in (frame.to_dict("list"), tmp_path / "set/a", *tmp_path.glob("set/a/*.arrow"), tmp_path / "table"):
+        assert plain(load_examples(source)) == READ
+    with pytest.raises(TTAError, match="it has the parts a, b"):
+        load_examples(tmp_path / "set")
+
+
+def test_a_dotted_path_and_two_columns_that_fit():
+    row = {"ticket": {"subject": "Where?", "thread": {"body": "In Tartu."}}, "marks": [{"words": "Tartu"}]}
+    columns = {"question": "ticket.subject", "context": "ticket.thread.body", "answers": "marks.words"}
+    assert places(load_examples([row], columns=columns)[0]) == [(3, 8)]
+    with pytest.raises(TTAError, match="'document' and 'text' could each be the passage"):
+        load_examples([{"question": "Q", "document": "manual.pdf", "text": "In Tartu."}])
+    with pytest.raises(TTAError, match="passages are all numbers"):
+        load_examples([{"question": "Q", "paragraph": "3", "body": "In Tartu."}])
+
+
+def test_cells_read_as_they_are_shown_and_far_formatting_costs_nothing(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(HEADER[1:])
+    for number, (value, form) in enumerate(
+        [(0.125, "0.0%"), (1200, '"$"#,##0'), (7, "000"), *[(1, "General")] * 2000], 2
+    ):
+        book.active.append([f"Q{number}", "It was 12.5% of $1,200 for 007 or 1.", value])
+        book.active.cell(number, 3).number_format = form
+    book.active["XFD2"].font = openpyxl.styles.Font(bold=True)
+    book.save(tmp_path / "book.xlsx")
+    tracemalloc.start()
+    examples, peak = load_examples(tmp_path / "book.xlsx"), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert [e.answers for e in examples[:3]] == [("12.5%",), ("$1,200",), ("007",)] and peak < 30 << 20
+
+
+def test_check_leads_with_counts_and_takes_named_sets(cli, saved):
+    rows = [
+        [f"Q{n}", "In Tartu, or not.", answer, at] for n in range(9) for answer, at in (("Tartu", n + 20), ("NOT", 13))
+    ]
+    path = saved(delimited([[*HEADER[1:], "start"], *([f"{q} {a}", p, a, at] for q, p, a, at in rows)]))
+    lines = cli("check", path)[1].splitlines()
+    assert [line.split()[0] for line in lines[1:3]] == ["9", "9"] and len(lines) == 13 and "13 to 13" not in str(lines)
+    assert len(cli("check", path, "--all")[1].splitlines()) == 19
+    assert cli("check", "demo-news:dev")[1] == "demo-news:dev has 480 questions.\n"
 
 
 def test_the_account_names_each_repair_and_each_answer_that_is_not_there():

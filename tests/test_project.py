@@ -95,7 +95,7 @@ def test_the_docs_name_every_method_and_link_to_real_files():
 @pytest.mark.slow
 def test_the_wheel_reproduces_from_any_folder(tmp_path):
     source = tmp_path / "source"
-    for name in ("tta_lib", "notebooks", "results/published"):
+    for name in ("tta_lib", "notebooks", "profiles", "results/published"):
         shutil.copytree(ROOT / name, source / name)
     for name in (".gitignore", "pyproject.toml", "requirements.txt", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, source)

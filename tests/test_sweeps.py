@@ -182,15 +182,18 @@ def test_notebooks_run_with_their_defaults_and_refuse_a_misspelt_parameter(tmp_p
 def test_the_adapt_notebook_shows_its_runs_together_after_a_parameter_changes(tmp_path, sources, files, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with Kernel() as kernel:
-        for changes in ({}, {"noise_rate": 0.3}, {"method": "challenger"}, {}):
+        for changes in ({}, {"noise_rate": 0.3}, {"method": "challenger"}, {"method.exploration": 0.5}, {}):
             kernel.execute("02_adapt.ipynb", tmp_path / "copy.ipynb", {"sources": sources, **files, **changes})
         with pytest.raises(TTAError, match="holds a different run"):
             given = {"sources": sources, **files, "seed": 1, "out": "runs/adapt-demo"}
             kernel.execute("02_adapt.ipynb", tmp_path / "refused.ipynb", given)
     results = Results.load("runs")
     assert sorted(results.labelled(results.runs)["series"]) == [
-        "Challenger (noise_rate=0.0)", "Co-UCB (noise_rate=0.0)", "Co-UCB (noise_rate=0.3)",
-    ]  # fmt: skip
+        "Challenger (noise_rate=0.0)",
+        "Co-UCB (method.exploration=0.5, noise_rate=0.0)",
+        "Co-UCB (method.exploration=2.0, noise_rate=0.0)",
+        "Co-UCB (method.exploration=2.0, noise_rate=0.3)",
+    ]
     assert all(text in (tmp_path / "copy.ipynb").read_text() for text in ("noise_rate=0.3", "challenger"))
 
 

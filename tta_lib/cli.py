@@ -34,9 +34,15 @@ def _run_plan(plan: Any, args: Arguments) -> None:
 def _reproduce(args: Arguments) -> None:
     from tta_lib.experiments.plans.profiles import PROFILES
     from tta_lib.experiments.plans.studies import plan_profile
+    from tta_lib.experiments.plans.study_file import read_study
 
-    out = Path(args.out or f"results/{args.profile}").absolute()
-    _run_plan(plan_profile(PROFILES[args.profile], out, args.data_dir), args)
+    file = None if args.profile in PROFILES else Path(args.profile).expanduser()
+    if file and not file.is_file():
+        raise InputError(f"{file} is no study file, and none of the profiles {', '.join(PROFILES)}.")
+    profile = read_study(file) if file else PROFILES[args.profile]
+    plan = plan_profile(profile, Path(args.out or f"results/{profile.name}").absolute(), args.data_dir)
+    plan.file = file
+    _run_plan(plan, args)
 
 
 def _sweep(args: Arguments) -> None:
@@ -48,7 +54,9 @@ def _sweep(args: Arguments) -> None:
 
 
 def _run_settings(args: Arguments, *names: str) -> dict[str, Any]:
-    named = {name: getattr(args, name) for name in (*names, "dev", "out", "data_dir", "columns")}
+    named = {
+        name: getattr(args, name) for name in (*names, "dev", "out", "data_dir", "columns", "encoding", "no_answer")
+    }
     return {**named, **_pairs(args.set, "--set")}
 
 
@@ -96,12 +104,16 @@ def _given(args: Arguments, *names: str) -> dict[str, Any]:
 
 
 def _examples(args: Arguments, file: str) -> list[Any]:
-    from tta_lib.data.catalogue import is_named, load_data
+    from tta_lib.data.catalogue import file_and_part, is_named, load_data
     from tta_lib.data.load import load_examples
 
-    if is_named(file):
-        return load_data(file, args.data_dir)
-    return load_examples(file, columns=_pairs(args.columns, "--column"), encoding=args.encoding)
+    if is_named(file) or file_and_part(file)[1]:
+        return load_data(file, args.data_dir, **_reading(args))
+    return load_examples(file, **_reading(args))
+
+
+def _reading(args: Arguments) -> dict[str, Any]:
+    return {"columns": _pairs(args.columns, "--column"), "encoding": args.encoding, "no_answer": args.no_answer}
 
 
 def _predict(args: Arguments) -> None:
@@ -113,6 +125,7 @@ def _predict(args: Arguments) -> None:
     from tta_lib.models.settings import ModelSettings
 
     reader = Reader.load(args.model, new_head=False, **ModelSettings.parse(_pairs(args.set, "--set")).model_dump())
+    reader.warn_of_misfit(examples, args.file)
     spans = reader.answer(tqdm(examples, unit="question", delay=2, leave=False))
     print(json.dumps({example.id: span.text for example, span in zip(examples, spans, strict=True)}))
 
@@ -136,9 +149,18 @@ def _score(args: Arguments) -> None:
 
 
 def _check(args: Arguments) -> None:
+    from tta_lib.data.catalogue import file_and_part, files_of, is_named, load_data
+    from tta_lib.data.downloads import fetch
     from tta_lib.data.load import check_examples
 
-    print(check_examples(args.file, columns=_pairs(args.columns, "--column"), encoding=args.encoding)[1])
+    named, (path, part) = is_named(args.file), file_and_part(args.file)
+    for file in (
+        [fetch(name, args.data_dir) for name in files_of(args.file)] if named else [path if part else args.file]
+    ):
+        account = check_examples(file, **_reading(args))[1]
+        print(account.listing() if args.all else account)
+    if named:
+        print(f"{args.file} has {len(load_data(args.file, args.data_dir)):,} questions.")
 
 
 def _open(args: Arguments, verdicts: int | None) -> Any:
@@ -167,14 +189,22 @@ def _rewind(args: Arguments) -> None:
 
 
 def _notebooks(args: Arguments) -> None:
+    _copy_out("notebooks", "*.ipynb", Path(args.out))
+
+
+def _profiles(args: Arguments) -> None:
+    _copy_out("profiles", "*.yaml", Path(args.out))
+
+
+def _copy_out(folder: str, pattern: str, out: Path) -> None:
     import shutil
 
     from tta_lib.disk import shipped
 
-    Path(args.out).mkdir(parents=True, exist_ok=True)
-    for notebook in sorted(shipped("notebooks", "notebooks").glob("*.ipynb")):
-        copy = Path(args.out, notebook.name)
-        print(f"{copy} exists and was kept" if copy.exists() else shutil.copyfile(notebook, copy))
+    out.mkdir(parents=True, exist_ok=True)
+    for file in sorted(shipped(folder, folder).glob(pattern)):
+        copy = out / file.name
+        print(f"{copy} exists and was kept" if copy.exists() else shutil.copyfile(file, copy))
 
 
 def _at_least(lowest: int) -> Callable[[str], int]:
@@ -199,6 +229,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "help": "map a column, such as context=Body",
     },
     "--encoding": {"help": "the file's encoding, if it is guessed wrongly"},
+    "--no-answer": {"metavar": "TEXT", "help": 'the answer text that stands for "no answer"'},
     "--set": {"action": "extend", "nargs": "+", "metavar": "KEY=VALUE", "help": "any setting of docs/settings.md"},
     "--limit": {"type": _at_least(1), "metavar": "N", "help": "only the first N questions"},
     "--only": {
@@ -218,7 +249,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--verdicts": {"type": _at_least(0), "metavar": "N", "help": "the state after the Nth verdict"},
 }
 _SWEEP = ("--data-dir", "--only", "--jobs", "--dry-run", "--slurm")
-_READ = ("--column", "--encoding", "--data-dir")
+_READ = ("--column", "--encoding", "--no-answer", "--data-dir")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -234,13 +265,11 @@ def _parser() -> argparse.ArgumentParser:
         return sub.add_argument
 
     add = command(_reproduce, "run a profile's experiments and draw their figures and tables", *_SWEEP)
-    add("--profile", choices=("demo", "small", "paper"), default="demo")
+    add("--profile", default="demo", metavar="NAME|FILE", help="demo (the default), small, paper, or your study file")
     add("--out", metavar="DIR", help="default: results/PROFILE")
     add = command(_sweep, "run your own grid of experiments from a YAML file", "grid", *_SWEEP)
     add("--out", metavar="DIR", help="default: results/ and the grid's name")
-    add = command(
-        _adapt, "adapt sources to labelled questions with a simulated user", "--set", "--column", "--data-dir"
-    )
+    add = command(_adapt, "adapt sources to labelled questions with a simulated user", "--set", *_READ)
     add("--method", required=True, help="such as challenger, co-ucb, ucb, or file.py:NAME")
     add(
         "--source",
@@ -253,7 +282,7 @@ def _parser() -> argparse.ArgumentParser:
     for name, purpose in (("--stream", "the questions to adapt on"), ("--dev", "the questions to score on")):
         add(name, required=True, metavar="FILE", help=purpose)
     add("--out", required=True, metavar="DIR", help="the run folder")
-    add = command(_train, "fine-tune an encoder into a source", "backbone", "train", "--set", "--column", "--data-dir")
+    add = command(_train, "fine-tune an encoder into a source", "backbone", "train", "--set", *_READ)
     add("--dev", metavar="FILE", help="questions to score the result on")
     add("--out", required=True, metavar="DIR", help="the run folder; the model goes to DIR/model")
     add = command(_report, "draw figures, tables and an HTML report from saved numbers", "results")
@@ -279,7 +308,8 @@ def _parser() -> argparse.ArgumentParser:
         add(f"--no-{part}", dest=part, action="store_false", default=None, help=f"leave it out of {where}")
     command(_predict, "print a model's answers as JSON", "model", "file", "--limit", "--set", *_READ)
     command(_score, "print exact match and F1", "file", "predictions", "--limit", *_READ)
-    command(_check, "show what was read, repaired and skipped", "file", "--column", "--encoding")
+    add = command(_check, "show what was read, repaired and skipped", "file", *_READ)
+    add("--all", action="store_true", help="list every case, not a few of each kind")
     export = command(_export, "write a session's model as a Hugging Face folder", "run", "out", "--verdicts", *_READ)
     export("--dev", metavar="FILE", help="labelled questions, to say whether adaptation beat the best source")
     rewind = command(
@@ -289,6 +319,7 @@ def _parser() -> argparse.ArgumentParser:
         add("--source", dest="sources", action="append", metavar="MODEL", help="the sources, if they have moved")
         add("--method", metavar="FILE.py:NAME", help="the method, if it is your own")
     command(_notebooks, "copy the notebooks into a folder", "out")
+    command(_profiles, "copy the built-in study files into a folder", "out")
     return parser
 
 
@@ -297,6 +328,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # users' text, on a terminal that lacks its letters
     logging.basicConfig(format="%(message)s")
+    log, said = logging.getLogger("tta_lib"), set[str]()
+
+    def once(record: logging.LogRecord) -> bool:  # a plan reads one file for many runs
+        new = record.getMessage() not in said
+        said.add(record.getMessage())
+        return new
+
+    log.addFilter(once)
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that kernels are stopped, as on Ctrl-C
     try:
         args.command(args)
@@ -309,5 +348,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("\ntta: Interrupted. The same command resumes.", file=sys.stderr)
         return 130
     finally:
+        log.removeFilter(once)
         signal.signal(signal.SIGTERM, previous)
     return 0

@@ -2,6 +2,7 @@
 
 import ast
 import os
+import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any, ClassVar, Literal, Self, get_args, get_origin
@@ -10,6 +11,8 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from tta_lib.errors import InputError, unknown
+
+METHOD_PREFIX = "method."
 
 
 class Settings(BaseModel):
@@ -21,6 +24,7 @@ class Settings(BaseModel):
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
         """Validate values as a shell, YAML or papermill delivers them. `None` stands for the default."""
+        values = cls._gathered(values)
         for name in values:
             if name not in cls.model_fields:
                 raise unknown("setting", name, cls.model_fields)
@@ -40,6 +44,16 @@ class Settings(BaseModel):
             raise InputError(f"Setting {name}={problem['input']!r}: {problem['msg'].lower()}.") from None
 
     @classmethod
+    def _gathered(cls, values: Mapping[str, Any]) -> Mapping[str, Any]:
+        """With each `method.NAME` inside `method_parameters`."""
+        own = {name: value for name, value in values.items() if str(name).startswith(METHOD_PREFIX)}
+        if not own or "method_parameters" not in cls.model_fields:
+            return values
+        given = {name.removeprefix(METHOD_PREFIX): value for name, value in own.items() if value is not None}
+        rest = {name: value for name, value in values.items() if name not in own}
+        return {**rest, "method_parameters": {**(values.get("method_parameters") or {}), **given}}
+
+    @classmethod
     def presets(cls, given: Mapping[str, Any]) -> dict[str, Any]:
         """Defaults that depend on other settings."""
         return {}
@@ -51,6 +65,8 @@ class Settings(BaseModel):
             value = value.tolist()
         if isinstance(value, bool) and annotation is not bool:
             raise InputError(f"Setting {name}={value!r}: it is not a switch.")
+        if name == "columns" and isinstance(value, Mapping):
+            return [f"{field}={column}" for field, column in value.items()]
         if get_origin(annotation) is not tuple:
             return _path_as_text(value)
         if isinstance(value, str) and value.startswith(("[", "(")):
@@ -78,6 +94,22 @@ def injected(namespace: Mapping[str, Any]) -> list[str]:
     assignments = ast.parse(cell).body if cell.startswith("# Parameters\n") else []
     targets = (target for node in assignments if isinstance(node, ast.Assign) for target in node.targets)
     return [target.id for target in targets if isinstance(target, ast.Name)]
+
+
+class _MethodSettings(ast.NodeTransformer):
+    def visit_Assign(self, node: ast.Assign) -> ast.AST:
+        if not (match := re.fullmatch(r"method\.(\w+)", ast.unparse(node.targets[0]))):
+            return node
+        value = f"{{**(method_parameters or {{}}), {match[1]!r}: {ast.unparse(node.value)}}}"
+        return ast.copy_location(ast.parse(f"method_parameters = {value}").body[0], node)
+
+
+def accept_method_settings() -> None:
+    """Let a notebook's cells, and papermill's, assign `method.NAME`, although `method` is a string."""
+    from IPython import get_ipython
+
+    transformers = get_ipython().ast_transformers
+    transformers += [] if any(isinstance(each, _MethodSettings) for each in transformers) else [_MethodSettings()]
 
 
 def checked_parameters(namespace: Mapping[str, Any], valid: list[str]) -> None:

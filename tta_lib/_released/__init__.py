@@ -28,7 +28,7 @@ MOVED = {
     "experiments.profiles": "experiments.plans.profiles",
     "experiments.robustness": "experiments.runs.robustness",
     "experiments.robustness_grid": "experiments.plans.robustness_curves",
-    "experiments.runs": "experiments.runs.base",
+    "experiments.runs": "experiments.runs.base experiments.runs.inputs",
     "experiments.simulation": "experiments.runs.simulation",
     "experiments.slurm": "experiments.executors.slurm",
     "experiments.studies": "experiments.plans.studies experiments.runs.demo_sources",

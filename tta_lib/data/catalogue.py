@@ -8,7 +8,7 @@ from pathlib import Path
 from tta_lib.data import demo
 from tta_lib.data.downloads import fetch
 from tta_lib.data.example import Example
-from tta_lib.data.load import check_examples, load_examples
+from tta_lib.data.load import check_examples, is_local, load_examples
 from tta_lib.data.splits import SHARES, split
 from tta_lib.disk import PathLike
 from tta_lib.errors import InputError, unknown
@@ -56,12 +56,30 @@ def files_of(spec: str) -> tuple[str, ...]:
     return POOLED.get(name, ())
 
 
-def load_data(spec: str, data_dir: PathLike | None = None, columns: Mapping[str, str] | None = None) -> list[Example]:
-    """Examples of a named set or a part of one, of a file, or of a hub data set."""
+def file_and_part(spec: str) -> tuple[Path, str]:
+    """`tickets.xlsx:dev` is a part of a file, which the kit splits as it does a named set."""
+    file, _, part = spec.rpartition(":")
+    whole = Path(spec).expanduser()
+    parted = part in SHARES and not whole.exists() and (Path(file).expanduser().exists() or is_local(file))
+    return (Path(file).expanduser(), part) if parted else (whole, "")
+
+
+def load_data(
+    spec: str, data_dir: PathLike | None = None, columns: Mapping[str, str] | None = None, encoding: str | None = None,
+    no_answer: str | None = None,
+) -> list[Example]:  # fmt: skip
+    """Examples of a named set, a file or a hub data set. `:train`, `:tune` or `:dev` after a set or file is a part.
+
+    `data_dir` holds the named sets' files. The others are as for `load_examples`, and named sets ignore them.
+    """
     if not is_named(spec):
-        if not Path(spec).expanduser().exists() and not any(mark in spec for mark in "./\\"):
+        path, part = file_and_part(spec)
+        if not path.exists() and not any(mark in spec for mark in "./\\"):
             raise unknown("file or data set", spec.partition(":")[0], NAMES)
-        return load_examples(spec, columns=columns)
+        examples = load_examples(path if part else spec, columns=columns, encoding=encoding, no_answer=no_answer)
+        if part and not (examples := split(examples)[part]):
+            raise InputError(f"{path} has too few passages to be split: its {part} part is empty.")
+        return examples
     name, _, part = spec.partition(":")
     return list(_parts(name, tuple(fetch(file, data_dir) for file in files_of(spec)))["" if name in MRQA else part])
 

@@ -51,11 +51,15 @@ def files_of(spec: str) -> tuple[str, ...]:
 
 
 def load_texts(
-    spec: str, task: str, data_dir: PathLike | None = None, columns: Mapping[str, str] | None = None
+    spec: str,
+    task: str,
+    data_dir: PathLike | None = None,
+    columns: Mapping[str, str] | None = None,
+    encoding: str | None = None,
 ) -> list[Text]:
     """A part of a named set, such as `sst2:train`, a file, or a hub data set."""
     if not (files := files_of(spec)):
-        return _read(spec, task, columns)
+        return _read(spec, task, columns, encoding)
     return [text for file in files for text in _read_named(fetch(file, data_dir), task)]
 
 
@@ -69,11 +73,13 @@ def _read_named(path: Path, task: str) -> list[Text]:
     ]
 
 
-def _read(source: Any, task: str, columns: Mapping[str, str] | None, quiet: bool = False) -> list[Text]:
+def _read(
+    source: Any, task: str, columns: Mapping[str, str] | None, encoding: str | None = None, quiet: bool = False
+) -> list[Text]:
     names, account, texts, skipped = Columns(columns, _NAMES, ("text", "label")), Account(str(source)), [], []
     labels = {name: number for number, label in enumerate(LABELS[task]) for name in (label, str(number))}
     try:
-        for place, record in open_records(source, names, account):
+        for place, record in open_records(source, names, account, encoding):
             for number, row in enumerate(record if isinstance(record, list) else [record], 1):
                 where = place or f"item {number}"
                 if not isinstance(row, Mapping):

@@ -1,6 +1,10 @@
 """From run folders to the tidy CSV files that reports are drawn from. They hold numbers, never a passage."""
 
+import logging
+import os
+import shutil
 from collections import defaultdict
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -10,6 +14,9 @@ from tta_lib.errors import InputError
 from tta_lib.experiments.plans.plan import Plan, Run
 from tta_lib.report.reading.csv_files import TABLES, read_table, write_table
 from tta_lib.report.reading.run_folders import Rows, adaptation_rows
+from tta_lib.seeding import digest
+
+log = logging.getLogger("tta_lib")
 
 
 def collect(plan: Plan) -> bool:
@@ -23,6 +30,7 @@ def collect(plan: Plan) -> bool:
     stored = {table: read_table(plan.out, table) for table in TABLES}
     known = set(stored["runs"].query("status == 'finished'")["run"]) if len(stored["runs"]) else set()
     known |= {name for table in ("sources", "robustness") for name in stored[table].get("run", ())}
+    _keep_dropped(plan, known - set(plan.runs))
     fresh: dict[str, list[dict[str, Any]]] = defaultdict(list)
     kept = set()
     for run in plan.runs.values():
@@ -40,8 +48,37 @@ def collect(plan: Plan) -> bool:
         if parts:
             rows = pd.concat(parts).sort_values("run", key=lambda names: names.map(order), kind="stable")
             changed |= write_table(plan.out, table, rows)
-    write_json(facts, {"name": plan.name, "caveat": plan.caveat, **plan.facts})
-    return changed
+        elif len(stored[table]):
+            changed |= write_table(plan.out, table, stored[table].iloc[:0])
+    before = facts.read_bytes() if facts.exists() else b""
+    write_json(facts, {"name": plan.name, "caveat": plan.caveat, **plan.facts, **_origin(plan)})
+    return changed or before != facts.read_bytes()
+
+
+def _origin(plan: Plan) -> dict[str, str]:
+    """Tells two files of one name apart, without storing a path."""
+    return (
+        {"file": digest(Path(os.path.relpath(plan.file.resolve(), plan.out.resolve())).parts)[:10]} if plan.file else {}
+    )
+
+
+def _keep_dropped(plan: Plan, dropped: set[str]) -> None:
+    """Finished runs leave the tables only when their own file no longer plans them, and a copy of the tables stays."""
+    if not dropped:
+        return
+    stored = read_json(plan.out / "results.json")
+    # The first release did not record the file. A plan that shares no run with its folder is taken for another.
+    unrelated = not set(read_table(plan.out, "runs").get("run", ())) & set(plan.runs)
+    if stored["file"] != _origin(plan).get("file") if "file" in stored else plan.file and unrelated:
+        raise InputError(
+            f"{plan.out} holds {len(dropped)} finished runs that this plan lacks, and may be another file's results. "
+            "Choose another --out."
+        )
+    copy = plan.out / "runs" / f"earlier-tables-{digest(sorted(dropped))[:10]}"
+    copy.mkdir(parents=True, exist_ok=True)
+    for path in (*plan.out.glob("*.csv"), *plan.out.glob("*.csv.gz"), plan.out / "results.json"):
+        shutil.copy(path, copy)
+    log.warning("%d finished runs are no longer planned. The tables with them are kept in %s.", len(dropped), copy)
 
 
 def _source_rows(run: Run, summary: dict[str, Any]) -> Rows:

@@ -13,7 +13,7 @@ import torch
 from tta_lib.errors import InputError
 from tta_lib.models.devices import seeded
 
-_TOKENIZER_FILES = ("tokenizer*", "vocab*", "merges.txt", "*.model", "special_tokens_map.json", "added_tokens.json")
+TOKENIZER_FILES = ("tokenizer*", "vocab*", "merges.txt", "*.model", "special_tokens_map.json", "added_tokens.json")
 _tokenizers: dict[str, Any] = {}
 
 
@@ -32,12 +32,18 @@ def quiet() -> Iterator[None]:
         hub_logging.set_tqdm_hook(hook if bars else None)
 
 
+def require_folder(name: str) -> None:
+    """Unless the name could be one on the hub."""
+    path = Path(name).expanduser()
+    if not path.is_dir() and (path.is_absolute() or name.startswith(".") or name.count("/") > 1):
+        raise InputError(f"The model folder {name} does not exist.")
+
+
 def load_model(name: str, auto_class: str, seed: int, **options: Any) -> tuple[Any, list[str]]:
     """The model, and the names of the weights that the checkpoint lacked, which `seed` initialises."""
     import transformers
 
-    if not Path(name).is_dir() and (Path(name).is_absolute() or name.startswith(".") or name.count("/") > 1):
-        raise InputError(f"The model folder {name} does not exist.")
+    require_folder(name)
     try:
         with quiet(), seeded(seed, torch.device("cpu")):
             # Float32 whatever was stored: AdamW turns half-precision weights non-finite in one step.
@@ -61,7 +67,7 @@ def load_tokenizer(name: str, config: Any) -> Any:
     from transformers.utils import cached_file
 
     folder = Path(name) if Path(name).is_dir() else None
-    files = sorted(file for pattern in _TOKENIZER_FILES for file in folder.glob(pattern)) if folder else []
+    files = sorted(file for pattern in TOKENIZER_FILES for file in folder.glob(pattern)) if folder else []
     if folder and not files:
         raise InputError(f"The folder {name} has no tokenizer files. Save the tokenizer there too.")
     key = hashlib.sha256(b"".join(file.read_bytes() for file in files) or name.encode()).hexdigest() + config.model_type

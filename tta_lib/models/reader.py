@@ -1,6 +1,7 @@
 """An extractive-QA model: load, answer, learn, save."""
 
 import copy
+import logging
 import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -24,7 +25,9 @@ from tta_lib.models.loading import load_model, load_tokenizer, max_tokens, quiet
 from tta_lib.models.settings import ModelSettings
 from tta_lib.models.windows import Cutter
 
+log = logging.getLogger("tta_lib")
 _EXAMPLES_AT_ONCE = 256
+_MANY = 0.1
 
 
 class Fit(NamedTuple):
@@ -106,6 +109,28 @@ class Reader(Learner):
     def propose(self, examples: Sequence[Example], count: int = 1, keep: bool = True) -> list[list[Span]]:
         """As `rank`, by the model that is learning. With `keep`, a `learn` that follows reuses this pass."""
         return self._rank(examples, count, self.dropout_seed, keep)
+
+    def warn_of_misfit(self, examples: Sequence[Example], name: str) -> None:
+        """Warn, with the setting to change, where the settings keep many of these questions from being answered."""
+        cutter, settings = self.cutter, self.settings
+        sample = examples[:: len(examples) // 500 + 1]
+        places = [[cutter.token_range(example, span) for span in example.spans] for example in sample]
+        answers = [min((last - first + 1 for first, last in each), default=0) for each in places]
+        questions = [len(cutter.encoder.tokens(example.question).ids) for example in sample]
+        for sizes, limit, setting, what in (
+            (answers, settings.answer_tokens, "answer_tokens", "have a gold answer that is too long to be given"),
+            (questions, cutter.question_tokens, "question_tokens", "are cut"),
+        ):
+            if (share := np.mean(np.array(sizes) > limit)) >= _MANY:
+                log.warning(
+                    "%s: %.0f%% of the questions %s, with %s=%d. %s=%d would fit 95%%.",
+                    name, 100 * share, what, setting, limit, setting, np.percentile(sizes, 95, method="higher"),
+                )  # fmt: skip
+        if not settings.abstain and (share := np.mean([example.unanswerable for example in sample])) >= _MANY:
+            log.warning(
+                '%s: %.0f%% of the questions have no answer, and score 0. Set abstain=true to allow "no answer", or '
+                "answerable_only=true to leave them out of a run.", name, 100 * share,
+            )  # fmt: skip
 
     def _rank(self, examples: Sequence[Example], count: int, dropout_seed: int | None, keep: bool) -> list[list[Span]]:
         self.move(self.device)

@@ -39,6 +39,8 @@ class SessionSettings(ModelSettings):
     """Earlier verdicts to learn from again, for each new one."""
     offline: bool = False
     """Only the policy learns from the stream; `fine_tune` trains the chosen model afterwards."""
+    method_parameters: dict[str, Any] = {}
+    """The method's own parameters. Set each as `method.NAME`, such as `method.exploration=0.5` for UCB and Co-UCB."""
     checkpoint_seconds: float = Field(default=300.0, ge=0)
     """Time between checkpoints, and so the most work that a resume repeats."""
     fsync: bool = True

@@ -98,11 +98,17 @@ def _resolve(
     SessionSettings.parse(dict.fromkeys(given))  # a misspelt name is refused even with the value None
     given = {name: value for name, value in given.items() if value is not None}
     if not config:
-        return chosen, SessionSettings.parse({**chosen.defaults, **given})
+        return _with_parameters(chosen, SessionSettings.parse({**chosen.defaults, **given}))
     stored = {name: value for name, value in config["settings"].items() if name != "device"}
-    settings = SessionSettings.parse({**stored, **given})
-    before = {"method": config["method"], **SessionSettings.parse(stored).model_dump(exclude=set(settings.INCIDENTAL))}
+    chosen, settings = _with_parameters(chosen, SessionSettings.parse({**stored, **given}))
+    then = _with_parameters(chosen, SessionSettings.parse(stored))[1] if chosen.name == config["method"] else settings
+    before = {"method": config["method"], **then.model_dump(exclude=set(settings.INCIDENTAL))}
     run_folder.require_same(
         folder, before, {"method": chosen.name, **settings.model_dump(exclude=set(settings.INCIDENTAL))}
     )
     return chosen, settings
+
+
+def _with_parameters(method: Method, settings: SessionSettings) -> tuple[Method, SessionSettings]:
+    changed = method.changed_parameters(settings.method_parameters)
+    return method.with_parameters(changed), settings.model_copy(update={"method_parameters": changed})

@@ -4,7 +4,7 @@ import io
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, wraps
 from typing import Any
 
 import matplotlib
@@ -65,6 +65,7 @@ class Plot(Figure):
 
     caption = ""
 
+    @wraps(Figure.__init__)
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._rc = rc()

@@ -1,8 +1,11 @@
 """What a reader did to a file, row by row."""
 
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
+
+_EXAMPLES = 3
 
 
 class Note(NamedTuple):
@@ -19,6 +22,8 @@ class Account:
     read: int = 0
     labelled: int = 0
     notes: list[Note] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    """What looks wrong with the file as a whole."""
 
     def add(self, where: str, action: Literal["repaired", "skipped", "noted"], detail: str) -> None:
         self.notes.append(Note(where, action, detail))
@@ -31,5 +36,20 @@ class Account:
             f"{counts['repaired']} repaired, {counts['skipped']} skipped, {counts['noted']} noted"
         )
 
+    def listing(self) -> str:
+        """Every note."""
+        return "\n".join([self.headline(), *self.warnings, *(": ".join(note) for note in self.notes)])
+
     def __str__(self) -> str:
-        return "\n".join([self.headline(), *(f"{where}: {action}: {detail}" for where, action, detail in self.notes)])
+        """A count for each kind of note, and then a few of each."""
+        kinds = defaultdict(list)
+        for note in self.notes:
+            kinds[f"{note.action}: " + re.sub(r"""(?<!\w)'.*'(?!\w)|".*"|(?<![\w-])-?\d+""", "…", note.detail)].append(
+                note
+            )
+        ranked = sorted(kinds.items(), key=lambda kind: -len(kind[1]))
+        lines = [self.headline(), *self.warnings, *(f"{len(notes):7,} {kind}" for kind, notes in ranked)]
+        for _, notes in ranked:
+            lines += ["", *(": ".join(note) for note in notes[:_EXAMPLES])]
+            lines += [f"and {len(notes) - _EXAMPLES:,} more; --all lists them"] * (len(notes) > _EXAMPLES)
+        return "\n".join(lines)

@@ -2,10 +2,12 @@
 
 import codecs
 import gzip
+import io
 import json
 import re
 import zlib
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -48,17 +50,36 @@ def read_records(path: Path, columns: Columns, account: Account, encoding: str |
         yield from tables.from_parquet(raw, limit)
     elif raw.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError("this is an old or password-protected Excel file; save it as plain xlsx or CSV")
+    elif raw.startswith(b"version https://git-lfs"):
+        raise InputError("this is a Git LFS pointer, not the data; run `git lfs pull`")
     else:
-        raw = _as_utf8(raw, encoding, account)
-        if not re.search(rb"\S", raw):
-            raise InputError("the file is empty")
-        if re.match(rb'\s*(```|//|#)[^\n]*\n\s*[\[{]\s*[{"]', raw):
-            raise InputError("a comment or a code fence stands before the JSON; remove it")
-        if re.match(rb'\s*(\{\s*["}]|\[\s*[\[\]{])', raw):
-            yield from _from_json(raw, account)
-        else:
+        named = _encoding(raw, encoding, account)
+        try:
+            if re.match(r'\s*(\{\s*["}]|\[\s*[\[\]{])', opening := _opening(raw, named)):
+                raw = raw.decode(named).encode().removeprefix(codecs.BOM_UTF8)
+                yield from _from_json(raw, account)
+                return
+            if re.match(r'\s*(```|//|#)[^\n]*\n\s*[\[{]\s*[{"]', opening):
+                raise InputError("a comment or a code fence stands before the JSON; remove it")
+            if re.match(r"\s*<(!doctype )?html", opening, re.IGNORECASE):
+                raise InputError("this is a web page, not the data; download the raw file")
             _check_line_lengths(raw)
-            yield from tables.from_delimited(raw.decode(), columns, account)
+            if path.is_file() and len(raw) == size:  # read again row by row, so that the bytes need not stay
+                raw = b""
+            yield from tables.from_lines(partial(_lines, path, raw, named), columns, account)
+        except UnicodeError as error:
+            raise InputError(f"cannot read it as {named} ({error}); name its encoding (--encoding)") from error
+
+
+def _opening(raw: bytes, encoding: str) -> str:
+    return raw[: 1 << 16].decode(encoding, "ignore").removeprefix("\ufeff")
+
+
+def _lines(path: Path, raw: bytes, encoding: str) -> Iterator[str]:
+    # Universal newlines, so that a passage reads the same however the file's lines end.
+    with io.TextIOWrapper(io.BytesIO(raw), encoding) if raw else path.open(encoding=encoding) as file:
+        yield next(file, "").removeprefix("\ufeff")
+        yield from file
 
 
 def _unpack(archive: gzip.GzipFile, limit: int) -> bytes:
@@ -69,19 +90,19 @@ def _unpack(archive: gzip.GzipFile, limit: int) -> bytes:
     return b"".join(chunks)
 
 
-def _as_utf8(raw: bytes, encoding: str | None, account: Account) -> bytes:
+def _encoding(raw: bytes, encoding: str | None, account: Account) -> str:
     named = encoding or chardet.detect(raw, encoding_era=EncodingEra.MODERN_WEB, max_bytes=len(raw) or 1)["encoding"]
     if not named:
         raise InputError("this is not text, gzip, xlsx or Parquet; if it is text, name its encoding (--encoding)")
-    account.encoding = named.lower()
+    try:
+        account.encoding = codecs.lookup(named).name
+    except LookupError:
+        raise InputError(f"there is no encoding {named!r}") from None
     if not encoding and not account.encoding.startswith(("utf", "ascii")):
         account.add(
             "file", "noted", f"not UTF-8, read as {named}; if letters look wrong, name the encoding (--encoding)"
         )
-    try:
-        return raw.decode(named).encode().removeprefix(codecs.BOM_UTF8)
-    except (UnicodeError, LookupError) as error:
-        raise InputError(f"cannot read it as {named} ({error}); name its encoding (--encoding)") from error
+    return named
 
 
 def _check_line_lengths(raw: bytes) -> None:

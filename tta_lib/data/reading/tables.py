@@ -2,11 +2,12 @@
 
 import csv
 import io
+import re
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime, time
-from itertools import islice
+from itertools import chain, dropwhile, islice
 from typing import Any
 
 from tta_lib.data.reading.account import Account
@@ -37,33 +38,39 @@ def check_unpacked_size(size: int, limit: int) -> None:
 
 
 def from_delimited(text: str, columns: Columns, account: Account) -> Records:
+    return from_lines(lambda: io.StringIO(text, newline=None), columns, account)
+
+
+def from_lines(lines: Callable[[], Iterable[str]], columns: Columns, account: Account) -> Records:
+    """`lines` starts at the top each time it is called."""
     csv.field_size_limit(max(csv.field_size_limit(), 1 << 27))
-    heads = {separator: _head(text, separator) for separator in _SEPARATORS}
+    top = [line[: 1 << 18] for line in islice(lines(), 4 * HEADER_WITHIN_ROWS)]
+    heads = {s: [cells for _, cells in islice(_split(top, s), HEADER_WITHIN_ROWS)] for s in _SEPARATORS}
     separator = max(heads, key=lambda s: max((_header_fit(cells, columns) for cells in heads[s]), default=(0, 0, 0)))
     account.format = _SEPARATORS[separator]
     header = max(heads[separator], key=lambda cells: _header_fit(cells, columns), default=[])
     spaced = len(header) > 1 and all(cell.startswith(" ") for cell in header[1:])  # typed as "a, b, c"
+    dialect: dict[str, Any] = {"strict": True, "skipinitialspace": spaced}
+    if separator == "\t" and _never_quotes(lines, len(header), dialect):
+        dialect = {"quoting": csv.QUOTE_NONE}
+        account.add("file", "noted", "quotation marks do not pair up in their rows, so they are read as characters")
+    return _under_header(_split(lines(), separator, **dialect), columns, account)
+
+
+def _never_quotes(lines: Callable[[], Iterable[str]], width: int, dialect: dict[str, Any]) -> bool:
+    """Many TSV writers do not. A stray mark then breaks the file, or swallows rows up to the next one."""
     try:
-        rows = list(_split(text, separator, strict=True, skipinitialspace=spaced))
+        swallowed = sum("\n" in cell and "\t" in cell for _, row in _split(lines(), "\t", **dialect) for cell in row)
     except InputError:
-        if separator != "\t":
-            raise
-        # Many TSV writers never quote, so a quotation mark is only a character.
-        rows = list(_split(text, separator, quoting=csv.QUOTE_NONE))
-        account.add("file", "noted", "quotation marks do not pair up, so they are read as ordinary characters")
-    return _under_header(rows, columns, account)
+        return True
+    widths = dropwhile(lambda cells: cells < width, (line.count("\t") + 1 for line in lines() if line.strip()))
+    return swallowed > 0 and set(widths) == {width}
 
 
-def _head(text: str, separator: str) -> list[list[str]]:
-    return [cells for _, cells in islice(_split(text[: 1 << 18], separator), HEADER_WITHIN_ROWS)]
-
-
-def _split(text: str, separator: str, **dialect: Any) -> Rows:
-    # Universal newlines, so that a passage reads the same however the file's lines end.
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, **dialect)
+def _split(lines: Iterable[str], separator: str, **dialect: Any) -> Rows:
     number = 0
     try:
-        for number, cells in enumerate(reader, 1):
+        for number, cells in enumerate(csv.reader(lines, delimiter=separator, **dialect), 1):
             if cells:
                 yield number, cells
     except csv.Error as error:
@@ -75,24 +82,25 @@ def _header_fit(cells: list[str], columns: Columns) -> tuple[int, int, int]:
     return columns.complete(cells), found, 0 if found else sum(bool(cell.strip()) for cell in cells)
 
 
-def _under_header(rows: Rows, columns: Columns, account: Account, sheet: str = "") -> Records:
-    filled = [(number, cells) for number, cells in rows if any(cell.strip() for cell in cells)]
-    if not filled:
+def _under_header(rows: Rows, columns: Columns, account: Account, sheet: str | None = None) -> Records:
+    """A workbook's rows, which have a `sheet`, may be of any length."""
+    rest = ((number, cells) for number, cells in rows if any(cell.strip() for cell in cells))
+    if not (filled := list(islice(rest, HEADER_WITHIN_ROWS))):
         raise InputError("the file is empty")
-    top = max(range(min(len(filled), HEADER_WITHIN_ROWS)), key=lambda at: _header_fit(filled[at][1], columns))
+    top = max(range(len(filled)), key=lambda at: _header_fit(filled[at][1], columns))
     header = filled[top][1]
     needed = 1 + max(header.index(column) for f, column in columns.require(header).items() if f in columns.required)
     for number, _ in filled[:top]:
-        account.add(f"{sheet}row {number}", "noted", "above the header, taken for a title")
-    for number, cells in filled[top + 1 :]:
-        where = f"{sheet}row {number}"
+        account.add(f"{sheet or ''}row {number}", "noted", "above the header, taken for a title")
+    for number, cells in chain(filled[top + 1 :], rest):
+        where = f"{sheet or ''}row {number}"
         if cells == header:
             account.add(where, "skipped", "repeats the header")
-        elif any(cell.strip() for cell in cells[len(header) :]):
+        elif sheet is None and any(cell.strip() for cell in cells[len(header) :]):
             raise InputError(
                 f"{where} has {len(cells)} cells but the header has {len(header)}; quote cells that hold the separator"
             )
-        elif len(cells) < needed:
+        elif sheet is None and len(cells) < needed:
             account.add(where, "skipped", f"has only {len(cells)} of {len(header)} cells")
         else:
             yield where, dict(zip(header, cells + [""] * len(header), strict=False))
@@ -109,20 +117,37 @@ def from_workbook(raw: bytes, columns: Columns, account: Account, limit: int) ->
         sheets = {}
         for sheet in book.worksheets:
             sheet.reset_dimensions()  # some writers state them wrongly
-            rows = [[as_text(cell).replace("_x000D_", "\r") for cell in row] for row in sheet.values]
-            width = max(map(len, rows), default=0)
-            sheets[sheet.title] = [cells + [""] * (width - len(cells)) for cells in rows]
+            numbered = enumerate(map(_displayed_row, sheet.rows), 1)
+            sheets[sheet.title] = [(number, cells) for number, cells in numbered if cells]
     except InputError:
         raise
     except Exception as error:  # openpyxl raises a dozen kinds on a broken workbook
         raise InputError(f"this zip archive is not a readable xlsx workbook ({error})") from error
-    usable = [name for name, rows in sheets.items() if any(map(columns.complete, rows[:HEADER_WITHIN_ROWS]))]
+    usable = [name for name, rows in sheets.items() if any(columns.complete(r[1]) for r in rows[:HEADER_WITHIN_ROWS])]
     for name, rows in sheets.items():
         if name in (usable or [max(sheets, key=lambda name: len(sheets[name]))]):
             prefix = f"sheet {name!r}, " if len(sheets) > 1 else ""
-            yield from _under_header(enumerate(rows, 1), columns, account, prefix)
+            yield from _under_header(rows, columns, account, prefix)
         elif rows:
             account.add(f"sheet {name!r}", "skipped", "lacks the needed columns")
+
+
+def _displayed_row(cells: Any) -> list[str]:
+    """Up to the last cell with a value: formatting alone can reach to column XFD."""
+    last = max((at for at, cell in enumerate(cells) if cell.value is not None), default=-1)
+    return [_displayed(cell) for cell in cells[: last + 1]]
+
+
+def _displayed(cell: Any) -> str:
+    """A spreadsheet stores a typed "25%" or "$1,200" as a number with a format."""
+    is_number = isinstance(cell.value, int | float) and not isinstance(cell.value, bool)
+    code = re.sub(r'\[\$([^\]-]*)[^\]]*\]|\[[^\]]*\]|[_*].|["\\]', r"\1", cell.number_format) if is_number else ""
+    if not (form := re.fullmatch(r"([^#0]*)([#,]*)(0+)(?:\.(0+))?([^#0]*)", code.split(";")[0])):
+        return as_text(cell.value).replace("_x000D_", "\r")
+    before, grouped, digits, decimals, after = form.groups("")
+    width = len(digits) + len(decimals) + bool(decimals)
+    number = f"{cell.value * (100 if '%' in after else 1):0{width}{',' * (',' in grouped)}.{len(decimals)}f}"
+    return (before + number + after).strip()
 
 
 def from_parquet(raw: bytes, limit: int) -> Records:

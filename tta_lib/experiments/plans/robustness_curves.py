@@ -109,8 +109,8 @@ SMALL = Grid(
 GRIDS = {"paper": PAPER, "small": SMALL}
 
 
-def declare(plan: Plan, data_dir: str) -> None:
-    if not (grid := GRIDS.get(plan.name)):
+def declare(plan: Plan, data_dir: str, curves: str | None = None) -> None:
+    if not (grid := GRIDS.get(plan.name if curves is None else curves)):
         return
     runs = set()
     for seed, setting, model in product(grid.seeds, grid.settings, grid.models):

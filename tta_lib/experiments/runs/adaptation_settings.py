@@ -1,7 +1,7 @@
 """The settings of a simulated adaptation."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field
 
@@ -10,6 +10,7 @@ from tta_lib.online.methods.definition import Method
 from tta_lib.online.methods.policies import Fixed
 from tta_lib.online.methods.table import find_method
 from tta_lib.online.settings import SessionSettings
+from tta_lib.settings import METHOD_PREFIX
 
 GOLD = "gold"  # the ceiling: no session can use it, as it needs the labels
 _GOLD_LABELS = Method(GOLD, Fixed, uses_feedback=False)
@@ -54,6 +55,22 @@ class AdaptationSettings(RunSettings, SessionSettings):
     def presets(cls, given: Mapping[str, Any]) -> dict[str, Any]:
         name = given.get("method")
         return {**super().presets(given), **(method_named(name).defaults if isinstance(name, str) else {})}
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        settings = super().parse(values)
+        # A parameter at its default is left out, so that it does not change the run's name.
+        changed = settings.resolved_method().changed_parameters(settings.method_parameters)
+        if settings.resolved_method().works_with(len(settings.sources)):
+            settings.resolved_method().with_parameters(changed).policy(
+                len(settings.sources), 0
+            )  # it may refuse a value
+        return settings.model_copy(update={"method_parameters": changed})
+
+    def described(self) -> dict[str, Any]:
+        """Its values, with each of the method's parameters as `method.NAME`."""
+        parameters = {**self.resolved_method().parameters, **self.method_parameters}
+        return self.model_dump() | {METHOD_PREFIX + name: value for name, value in parameters.items()}
 
     def resolved_method(self) -> Method:
         return method_named(self.method)

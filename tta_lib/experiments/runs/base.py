@@ -1,6 +1,6 @@
 """What every kind of run shares: its settings, its name and its summary."""
 
-import hashlib
+import logging
 import re
 import sys
 import time
@@ -12,18 +12,19 @@ from typing import Any, ClassVar, Self
 from pydantic import Field
 from tqdm import tqdm
 
-from tta_lib.data.catalogue import load_data
+from tta_lib.data.catalogue import file_and_part, load_data
 from tta_lib.data.example import Example
+from tta_lib.data.load import is_local
 from tta_lib.data.splits import crop, sample
 from tta_lib.disk import read_json, write_json
 from tta_lib.errors import InputError
+from tta_lib.experiments.runs.inputs import is_planned_source, model_hash, portable
 from tta_lib.experiments.runs.memory import watched_memory
+from tta_lib.models.loading import require_folder
 from tta_lib.models.settings import ModelSettings
 from tta_lib.online.store import run_folder
 from tta_lib.seeding import digest
 from tta_lib.settings import injected, notebook_parameters
-
-_RUN_NAME = re.compile(r"[\w.-]+-[0-9a-f]{10}")
 
 
 class RunSettings(ModelSettings):
@@ -37,7 +38,13 @@ class RunSettings(ModelSettings):
     data_dir: str = ""
     """A folder that holds the named data sets' files, instead of downloading them."""
     columns: tuple[str, ...] = ()
-    """`field=NAME` for each column with an unusual name."""
+    """`field=NAME` for each column with an unusual name. In a YAML file, also `{field: NAME}`."""
+    encoding: str = ""
+    """The files' encoding, if it is guessed wrongly."""
+    no_answer: str = ""
+    """The answer text that stands for "no answer" in the files."""
+    answerable_only: bool = False
+    """Leave out the questions that have no answer in their passage."""
     passage_words: int = Field(default=0, ge=0)
     """Cut passages to this many words around the answer, to save time. 0 leaves them whole."""
 
@@ -51,7 +58,7 @@ class RunSettings(ModelSettings):
         identity = super().identity()
         for name in set(self.INPUTS) & set(identity):
             value = identity[name]
-            identity[name] = [_portable(item) for item in value] if isinstance(value, list) else _portable(value)
+            identity[name] = [portable(item) for item in value] if isinstance(value, list) else portable(value)
         return identity
 
     def hash(self) -> str:
@@ -63,11 +70,29 @@ class RunSettings(ModelSettings):
         return self.model_copy(update={"out": str(parent / name)})
 
     def load(self, spec: str) -> list[Example]:
-        return load_data(spec, self.data_dir, column_mapping(self.columns))
+        examples = load_data(spec, self.data_dir, column_mapping(self.columns), self.encoding, self.no_answer)
+        return [example for example in examples if not (self.answerable_only and example.unanswerable)]
 
     def data_specs(self) -> list[str]:
         values = [getattr(self, name) for name in self.INPUTS if name not in ("backbone", "sources", "method")]
         return [spec for value in values for spec in ([value] if isinstance(value, str) else value) if spec]
+
+    def models(self) -> list[str]:
+        return [*getattr(self, "sources", ()), *filter(None, [getattr(self, "backbone", "")])]
+
+    def require_files(self) -> None:
+        """A file counts in a run's name by its content, so a run whose file is gone would look like a new one."""
+        for spec in self.data_specs():
+            if is_local(str(path := file_and_part(spec)[0])) and not path.exists():
+                raise InputError(f"{path}: no such file or directory.")
+        for model in self.models():
+            if not is_planned_source(model):
+                require_folder(model)
+
+    def _model_files(self) -> list[str]:
+        """A hash of each model folder that is there. A run's name leaves out tokenizers, and sources' own weights."""
+        folders = [Path(model).expanduser() for model in self.models()]
+        return [model_hash(folder) if (folder / "config.json").is_file() else "" for folder in folders]
 
     def check_inputs(self) -> None:
         """Read the data once, so that a wrong file is named before a kernel starts."""
@@ -83,11 +108,12 @@ class RunSettings(ModelSettings):
         if self.finished():
             return read_json(self.folder / "summary.json")
         started, processor = time.perf_counter(), time.process_time()
-        with watched_memory() as memory:
+        with watched_memory() as memory, _logged_warnings() as warnings:
             summary = self._execute()
         seconds = {"seconds": time.perf_counter() - started, "cpu_seconds": time.process_time() - processor}
         cost = {**{name: round(value, 2) for name, value in seconds.items()}, **memory}
         described = {"kind": type(self).__name__, "identity": self.identity(), "settings": self.model_dump(mode="json")}
+        described |= {"model_files": self._model_files(), "warnings": list(dict.fromkeys(warnings))}
         write_json(self.folder / "summary.json", {**described, **cost, **summary})
         self._tidy()
         return read_json(self.folder / "summary.json")
@@ -96,7 +122,16 @@ class RunSettings(ModelSettings):
         """Only `summary.json` says so: a notebook whose kernel died still looks complete."""
         path = self.folder / "summary.json"
         if path.exists():
-            run_folder.require_same(self.folder, read_json(path).get("identity", {}), self.identity())
+            summary = read_json(path)
+            run_folder.require_same(self.folder, summary.get("identity", {}), self.identity())
+            for model, then, now in zip(
+                self.models(), summary.get("model_files", ()), self._model_files(), strict=False
+            ):
+                if then and now and then != now:
+                    raise InputError(
+                        f"The files of {model} have changed since the run in {self.folder}. Remove that folder to run "
+                        "it again, or choose another --out."
+                    )
         return path.exists()
 
     @contextmanager
@@ -144,31 +179,6 @@ def column_mapping(pairs: tuple[str, ...] | list[str]) -> Mapping[str, str]:
     return dict(pair.split("=", 1) for pair in pairs)
 
 
-def _portable(reference: str) -> str:
-    """What a file or folder is, rather than where it is."""
-    path = Path(reference).expanduser()
-    if path.name == "model" and _RUN_NAME.fullmatch(path.parent.name):
-        return path.parent.name  # a source of the same sweep, which may not be trained yet
-    code, _, attribute = reference.rpartition(":")
-    if code.endswith(".py") and Path(code).is_file():
-        return f"{_portable(code)}:{attribute}"
-    if not reference or not (path.is_file() or (path / "config.json").is_file()):
-        return reference
-    files = [path] if path.is_file() else sorted([*path.glob("*.safetensors"), *path.glob("pytorch_model*.bin")])
-    return digest(*(file_hash(file) for file in files))[:16]
-
-
-_file_hashes: dict[tuple[Path, int, int], str] = {}
-
-
-def file_hash(path: Path) -> str:
-    key = (path.resolve(), path.stat().st_mtime_ns, path.stat().st_size)
-    if key not in _file_hashes:
-        with path.open("rb") as file:
-            _file_hashes[key] = hashlib.file_digest(file, "sha256").hexdigest()
-    return _file_hashes[key]
-
-
 @contextmanager
 def progress_bar(description: str, unit: str) -> Iterator[Callable[[int, int], None]]:
     # A notebook shows standard error in red, and a bar that erases itself leaves the red behind.
@@ -181,3 +191,19 @@ def progress_bar(description: str, unit: str) -> Iterator[Callable[[int, int], N
             bar.update(done - bar.n)
 
         yield show
+
+
+@contextmanager
+def _logged_warnings() -> Iterator[list[str]]:
+    """A run's warnings go into its summary too, as nobody watches the kernels of a sweep."""
+    seen: list[str] = []
+
+    def note(record: logging.LogRecord) -> bool:
+        seen.append(record.getMessage())
+        return True
+
+    logging.getLogger("tta_lib").addFilter(note)
+    try:
+        yield seen
+    finally:
+        logging.getLogger("tta_lib").removeFilter(note)

@@ -14,7 +14,7 @@ from tta_lib.errors import InputError
 from tta_lib.experiments.runs.base import column_mapping
 from tta_lib.experiments.runs.training import FineTuning
 from tta_lib.models.settings import ModelSettings
-from tta_lib.names import short_name
+from tta_lib.names import distinct_names
 
 
 class RobustnessRun(FineTuning):
@@ -45,7 +45,7 @@ class RobustnessRun(FineTuning):
     def load(self, spec: str) -> list[Any]:
         if self.task == "qa":
             return labelled(super().load(spec))
-        return classification.load_texts(spec, self.task, self.data_dir, column_mapping(self.columns))
+        return classification.load_texts(spec, self.task, self.data_dir, column_mapping(self.columns), self.encoding)
 
     def _sample(self, items: list[Any], size: int, seed: int, purpose: str) -> list[Any]:
         return self.draw(items, size, seed, purpose) if self.task == "qa" else splits.sample(items, size, seed, purpose)
@@ -96,11 +96,12 @@ class RobustnessRun(FineTuning):
     def _execute(self) -> dict[str, Any]:
         sets = {spec: self._sample(self.load(spec), self.dev_size, 0, "dev") for spec in (self.dev, *self.shifted)}
         train, tune = ([], []) if self.adapter == "zero-shot" else self._parts()
+        names = distinct_names(sets)
         with self.claimed():
             learner, tuning = self._tuned(train, tune) if train else (self._learner(0), {})
             scores = [
                 {
-                    "eval_set": short_name(spec).removesuffix(":dev").removesuffix(".jsonl"),
+                    "eval_set": names[spec].removesuffix(":dev").removesuffix(".jsonl"),
                     "in_distribution": spec == self.dev,
                     "score": self._score(learner, items),
                     "eval_size": len(items),

@@ -19,6 +19,7 @@ from tta_lib.experiments.runs.source_answers import cached_answers
 from tta_lib.models.reader import Lesson, Reader
 from tta_lib.models.settings import ModelSettings
 from tta_lib.models.training import fine_tune
+from tta_lib.names import short_name
 from tta_lib.online.feedback.simulated import SimulatedUser
 from tta_lib.online.queries import NEITHER
 from tta_lib.online.session import Session
@@ -83,6 +84,7 @@ class Simulation:
             **settings.part(SessionSettings),
         )
         try:
+            session.pool.readers[0].warn_of_misfit(self.dev, short_name(settings.dev))
             self._adapt(session)
             summary = self._describe(self._answers(session), session.notes, session.pool.readers[0])
             summary |= measures.of_session(session, self.stream, self.dev, self.frozen, self.arms, self.user)
@@ -143,7 +145,9 @@ class Simulation:
         write_json(self.settings.folder / "predictions.json", measures.predictions(pairs))
         return {
             "method": self.method.name,
+            "method_label": self.method.label,
             "method_defaults": dict(self.method.defaults),
+            "parameters": {key: value for key, value in self.settings.described().items() if "." in key},
             **self._scores(answers),
             "stream_length": len(self.stream),
             "dev_size": len(self.dev),

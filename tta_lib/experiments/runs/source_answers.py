@@ -8,7 +8,7 @@ from tta_lib._version import __version__
 from tta_lib.data.example import Example, Span
 from tta_lib.disk import cache_dir, read_json, write_json
 from tta_lib.errors import TTAError
-from tta_lib.experiments.runs.base import file_hash
+from tta_lib.experiments.runs.inputs import file_hash
 from tta_lib.models.devices import pick_device, pick_dtype
 from tta_lib.models.reader import Reader
 from tta_lib.models.settings import ModelSettings

@@ -10,6 +10,7 @@ from tta_lib.data.example import fingerprint
 from tta_lib.data.metrics import labelled, score
 from tta_lib.experiments.runs.base import RunSettings, progress_bar
 from tta_lib.models.settings import ModelSettings
+from tta_lib.names import short_name
 
 
 class FineTuning(RunSettings):
@@ -58,6 +59,7 @@ class SourceTraining(FineTuning):
         train = self.draw(labelled(self.load(self.train), "training"), self.train_size, self.seed, "train")
         dev = self.draw(labelled(self.load(self.dev)), self.dev_size, 0, "dev") if self.dev else []
         reader = Reader.load(self.backbone, new_head=True, **self.part(ModelSettings))
+        reader.warn_of_misfit(dev or train, short_name(self.dev or self.train))
         with self.claimed(train_fingerprint=fingerprint(train)):
             losses = self.fit(reader, gold_lessons(reader, train), self.epochs, self.folder)
             shutil.rmtree(self.folder / "model", ignore_errors=True)  # this run's own, from a kill before its summary

@@ -1,12 +1,17 @@
 """A method is a row of data: a policy, what is shown, who is credited, and who learns what."""
 
+import inspect
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Literal, Protocol, Self
+
+from pydantic import FiniteFloat, TypeAdapter, ValidationError
 
 from tta_lib import names
 from tta_lib.data.example import Span
+from tta_lib.errors import InputError, unknown
 from tta_lib.models.reader import Lesson
 from tta_lib.online.methods.lessons import imitate_winner
 from tta_lib.online.methods.policies import Fixed, Policy
@@ -108,11 +113,42 @@ class Method:
     """Its name in figures and tables, where that is not `name`."""
     variant_of: str = ""
     """The method whose tuned learning rate it takes, so that the two differ in one thing."""
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+    """Its own settings and their defaults. Each goes, as a keyword, to every part that has an argument of that name."""
+
+    def changed_parameters(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Those that differ from their defaults, each converted to its default's type."""
+        changed = {}
+        for name, value in given.items():
+            if name not in self.parameters:
+                valid = [f"method.{each}" for each in self.parameters] or ["none"]
+                raise unknown(f"parameter of {self.name}", f"method.{name}", valid)
+            if not any(name in _arguments(getattr(self, part)) for part in _PARTS):
+                raise InputError(f"{self.name} declares {name!r}, but none of its parts has an argument of that name.")
+            default = self.parameters[name]
+            kind: Any = Any if default is None else int | FiniteFloat if type(default) is int else type(default)
+            try:
+                changed[name] = TypeAdapter(FiniteFloat if kind is float else kind).validate_python(value)
+            except ValidationError as error:
+                raise InputError(f"Setting method.{name}={value!r}: {error.errors()[0]['msg'].lower()}.") from None
+        return {name: value for name, value in sorted(changed.items()) if value != self.parameters[name]}
+
+    def with_parameters(self, given: Mapping[str, Any]) -> Self:
+        """This method with its parameters handed to its parts."""
+        values, parts = {**self.parameters, **self.changed_parameters(given)}, dict[str, Any]()
+        for name in _PARTS if values else ():
+            if taken := {key: values[key] for key in _arguments(getattr(self, name)) if key in values}:
+                parts[name] = partial(getattr(self, name), **taken)
+        return replace(self, **parts)
 
     def variant(self, suffix: str, **changes: Any) -> Self:
         """This method with some parts changed, named `NAME-suffix`."""
         renamed = replace(self, name=f"{self.name}-{suffix}", title="", variant_of=self.variant_of or self.name)
         return replace(renamed, **changes)
+
+    def works_with(self, sources: int) -> bool:
+        """Whether so many sources are enough for it."""
+        return sources >= getattr(getattr(self.policy, "func", self.policy), "FEWEST_ARMS", 1)
 
     @property
     def label(self) -> str:
@@ -122,7 +158,7 @@ class Method:
     @property
     def oracle(self) -> bool:
         """Whether a simulated run hands it the source that is best on the dev set."""
-        return self.policy is Fixed and not self.combine
+        return getattr(self.policy, "func", self.policy) is Fixed and not self.combine
 
     @property
     def learns(self) -> bool:
@@ -131,4 +167,15 @@ class Method:
 
     def passes(self, sources: int) -> int:
         """About how many models read each question of a stream. A method that starts with more soon has two."""
-        return min(2, len(self.policy(sources, 0).select())) if self.learns or self.uses_feedback else 0
+        return (
+            min(2, len(self.with_parameters({}).policy(sources, 0).select()))
+            if self.learns or self.uses_feedback
+            else 0
+        )
+
+
+_PARTS = ("policy", "show", "credit", "teach", "learners", "merge", "serve")
+
+
+def _arguments(part: Callable[..., Any] | None) -> list[str]:
+    return list(inspect.signature(part).parameters) if part else []

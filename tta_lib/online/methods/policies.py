@@ -16,6 +16,8 @@ from tta_lib._released.policy import NeverMerges
 from tta_lib.errors import InputError
 from tta_lib.seeding import rng
 
+EXPLORATION = 2.0  # the paper's
+
 
 class Policy(NeverMerges):
     """Keeps each arm's wins and trials. A subclass defines `select`.
@@ -24,14 +26,19 @@ class Policy(NeverMerges):
         arms: The number of sources.
         seed: Decides every draw from `random`.
         untried_bonus: UCB's bonus for an arm or pair without a trial.
+        exploration: The c in UCB's bonus, sqrt(c ln N / n).
     """
 
     FEWEST_ARMS: ClassVar[int] = 1
 
-    def __init__(self, arms: int, seed: int = 0, untried_bonus: float = math.inf) -> None:
+    def __init__(
+        self, arms: int, seed: int = 0, untried_bonus: float = math.inf, exploration: float = EXPLORATION
+    ) -> None:
         if not hasattr(arms, "__index__") or arms < self.FEWEST_ARMS:
             raise InputError(f"{type(self).__name__} needs at least {self.FEWEST_ARMS} sources, not {arms!r}.")
-        self.arms, self.seed, self.untried_bonus = arms, seed, untried_bonus
+        if not exploration >= 0:
+            raise InputError(f"exploration must be at least 0, not {exploration!r}.")
+        self.arms, self.seed, self.untried_bonus, self.exploration = arms, seed, untried_bonus, exploration
         self.wins = np.zeros(arms)
         self.counts = np.zeros(arms)
         """Trials of each arm, in instances."""
@@ -85,7 +92,9 @@ class Policy(NeverMerges):
 
     def _bonus(self, counts: np.ndarray) -> np.ndarray:
         with np.errstate(divide="ignore", invalid="ignore"):
-            return np.where(counts > 0, np.sqrt(2 * math.log(max(counts.sum(), 1)) / counts), self.untried_bonus)
+            return np.where(
+                counts > 0, np.sqrt(self.exploration * math.log(max(counts.sum(), 1)) / counts), self.untried_bonus
+            )
 
     def _most_promising(self, groups: list[tuple[int, ...]]) -> tuple[int, ...]:
         # Pending instances shrink the bonus as judged ones do, so asks spread out while verdicts lag.

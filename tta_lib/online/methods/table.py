@@ -1,23 +1,24 @@
 """The table of built-in methods."""
 
 import importlib
-import runpy
 from pathlib import Path
 
 from tta_lib.errors import InputError, unknown
 from tta_lib.online.methods import challenger, lessons, rivals
 from tta_lib.online.methods.definition import Method, top_two, vote, winner_only
-from tta_lib.online.methods.policies import UCB, CoUCB, DiscountedCoUCB, DiscountedUCB, Fixed
+from tta_lib.online.methods.own_code import run_file
+from tta_lib.online.methods.policies import EXPLORATION, UCB, CoUCB, DiscountedCoUCB, DiscountedUCB, Fixed
 
-_UCB, _CO_UCB = Method("ucb", UCB), Method("co-ucb", CoUCB)
+_EXPLORES = {"exploration": EXPLORATION}
+_UCB, _CO_UCB = Method("ucb", UCB, parameters=_EXPLORES), Method("co-ucb", CoUCB, parameters=_EXPLORES)
 _ROWS = (
     # The paper's.
     Method("best-source", Fixed, teach=None, uses_feedback=False),
     Method("bandit", Fixed),
     _UCB,
-    Method("ucb-preference", UCB, show=top_two, depth=2),
+    Method("ucb-preference", UCB, show=top_two, depth=2, parameters=_EXPLORES),
     _CO_UCB,
-    Method("co-ucb-no-collab", CoUCB, learners=winner_only),
+    Method("co-ucb-no-collab", CoUCB, learners=winner_only, parameters=_EXPLORES),
     # Ours.
     *challenger.ROWS,
     _UCB.variant("discounted", policy=DiscountedUCB),
@@ -50,7 +51,7 @@ def find_method(reference: str) -> Method:
     if where.endswith(".py") and not Path(where).is_file():
         raise InputError(f"The method's file {where} does not exist.")
     try:
-        names = runpy.run_path(where) if where.endswith(".py") else vars(importlib.import_module(where))
+        names = run_file(Path(where)) if where.endswith(".py") else vars(importlib.import_module(where))
     except Exception as error:  # the user's code may raise anything
         raise InputError(f"Could not load {where}: {error!r}") from error
     found = {key: value for key, value in names.items() if isinstance(value, Method)}

@@ -15,7 +15,8 @@ _PAIR = ("ucb", "co-ucb")
 
 @NamedFigure
 def noise_transitions(results: Results) -> Chart:
-    runs = results.study("noise")
+    runs = results.study("noise", method="co-ucb")
+    runs = runs if len(runs) else results.study("noise")
     counts = results.detail("noise", runs).groupby(["noise_rate", "true", "given"])["count"].sum()
     every = pd.MultiIndex.from_product([counts.index.unique(0), *[[">", "<", "="]] * 2], names=counts.index.names)
     data = counts.reindex(every, fill_value=0).reset_index()
@@ -42,7 +43,7 @@ def comparison(results: Results) -> Chart | None:
 
 @NamedFigure
 def preference(results: Results) -> Chart | None:
-    runs = results.featured("ucb", "ucb-preference", "co-ucb")
+    runs = results.featured("ucb", "ucb-preference", "co-ucb", own=True)
     runs = runs[runs["backbone"].isin(runs["backbone"][runs["method"] == "ucb-preference"])]
     return bars_by_target(results, runs, "UCB with preference feedback")
 
@@ -101,7 +102,7 @@ def source_count(results: Results) -> Chart | None:
 
 def _case(results: Results) -> tuple[pd.DataFrame, str]:
     """The paper's case is HotpotQA. Without it: the first backbone, on the target where its sources differ most."""
-    runs = results.labelled(results.study("main", method=results.chosen.get("method", _PAIR)))
+    runs = results.labelled(results.featured(*_PAIR, own=True).merge(results.study("main")[["run"]]))
     done = runs[runs["run"].isin(results.tables["arms"]["run"])]
     runs = done if len(done) else runs
     runs = runs[(runs[PANEL[:2]] == runs[PANEL[:2]].iloc[0]).all(axis=1)]

@@ -19,7 +19,8 @@ _OUTCOMES = (
     "credits", "regret", "device", "precision", "seconds", "cpu_seconds", "peak_mib", "added_mib",
 )  # fmt: skip
 _PICKED = ("best_source", "returned_source", "source_by_mean", "source_by_bonus")
-_FILES = ("sources", "stream", "then", "dev", "method")
+_OF_THE_TARGET = ("dev", "sources", "columns", "encoding", "no_answer")
+_FILES = ("sources", "stream", "then", "dev")
 
 
 def adaptation_rows(labels: Mapping[str, Any], settings: Mapping[str, Any], summary: Mapping[str, Any]) -> Rows:
@@ -55,7 +56,9 @@ def adaptation_rows(labels: Mapping[str, Any], settings: Mapping[str, Any], summ
 
 def run_labels(runs: Sequence[Mapping[str, Any]], varied: Sequence[str]) -> list[dict[str, Any]]:
     """Labels for runs outside a profile, from their settings. Different files always get different names."""
-    names = distinct_names(path for run in runs for key in _FILES[:4] for path in _listed(run[key]) if path)
+    names = distinct_names(path for run in runs for key in ("stream", "then") for path in _listed(run[key]) if path)
+    for key in ("dev", "sources"):
+        names = distinct_names(path for run in runs for path in _listed(run[key])) | names
 
     def shown(run: Mapping[str, Any], keys: Sequence[str]) -> str:
         values = {
@@ -63,8 +66,10 @@ def run_labels(runs: Sequence[Mapping[str, Any]], varied: Sequence[str]) -> list
         }
         return ", ".join(f"{key}={'+'.join(map(str, value))}" for key, value in values.items())
 
+    streams = len({run["stream"] for run in runs})
+
     def follows_the_stream(key: str) -> bool:
-        return key == "dev" and len({(run["stream"], run[key]) for run in runs}) == len({run["stream"] for run in runs})
+        return key in _OF_THE_TARGET and len({(run["stream"], str(run[key])) for run in runs}) == streams
 
     varied = [key for key in varied if key not in ("method", "seed", "stream") and not follows_the_stream(key)]
     return [
@@ -97,7 +102,7 @@ def single_runs(folders: Mapping[str, Path]) -> tuple[list[tuple[str, dict[str, 
     """The rows and facts of finished adaptations, labelled by the settings in which they differ."""
     found = {name: read_json(folder / "summary.json") for name, folder in folders.items()}
     found = {name: summary for name, summary in found.items() if summary.get("kind") == "Adaptation"}
-    runs = [{**each["settings"], **each["settings"].get("parameters", {})} for each in found.values()]
+    runs = [{**each["settings"], **each.get("parameters", {})} for each in found.values()]
     # What a method sets for itself is part of the method.
     chosen = [
         {key: value for key, value in run.items() if (key, value) not in each.get("method_defaults", {}).items()}
@@ -105,7 +110,9 @@ def single_runs(folders: Mapping[str, Path]) -> tuple[list[tuple[str, dict[str, 
     ]
     keys = dict.fromkeys(key for run, each in zip(runs, found.values(), strict=True) for key in run
                          if key in each["identity"] or key.startswith("method."))  # fmt: skip
-    varied = [key for key in keys if key != "parameters" and len({str(run[key]) for run in chosen if key in run}) > 1]
+    varied = [
+        key for key in keys if key != "method_parameters" and len({str(run[key]) for run in chosen if key in run}) > 1
+    ]
     labels = [
         own | {"method": each["method"]} for own, each in zip(run_labels(runs, varied), found.values(), strict=True)
     ]
@@ -116,4 +123,5 @@ def single_runs(folders: Mapping[str, Path]) -> tuple[list[tuple[str, dict[str, 
             own = own | {"parameters": f"{own['parameters']}, folder={name}".lstrip(", ")}
         rows += [(table, {"run": name, **row}) for table, row in adaptation_rows(own, summary["settings"], summary)]
     generated = any(run["stream"].startswith("demo-") for run in runs)
-    return rows, {"caveat": GENERATED * generated}
+    titles = {each["method"]: each["method_label"] for each in found.values() if "method_label" in each}
+    return rows, {"caveat": GENERATED * generated, "labels": titles}

@@ -24,6 +24,11 @@ def varying(runs: pd.DataFrame, columns: Iterable[str]) -> list[str]:
     return [column for column in columns if runs[column].nunique(dropna=False) > 1]
 
 
+def first_parameters(runs: pd.DataFrame) -> pd.DataFrame:
+    """Where a method's parameters were swept, only the runs with the first values."""
+    return runs[runs["parameters"] == runs.groupby(["backbone", "method"])["parameters"].transform("first")]
+
+
 def pairs(first: pd.DataFrame, second: pd.DataFrame, on: Iterable[str] = CONDITIONS) -> pd.DataFrame:
     """Each finished run of `first` beside its like in `second`, whose columns end in `_other`."""
     finished = (runs[runs["status"] == "finished"] for runs in (first, second))

@@ -7,6 +7,7 @@ import pandas as pd
 
 from tta_lib.intervals import Interval
 from tta_lib.report.results import Results
+from tta_lib.report.stats.comparisons import first_parameters
 from tta_lib.report.stats.findings import above, f1_difference, run_difference, together, within
 from tta_lib.report.tables.table import Table
 
@@ -104,7 +105,7 @@ def _slower_for_stronger(results: Results, runs: pd.DataFrame) -> Part:
 
 
 def claims(results: Results) -> Table:
-    runs, rows = results.ordered(results.study("main", "noise", "source-count")), []
+    runs, rows = results.ordered(first_parameters(results.study("main", "noise", "source-count"))), []
     for folder, own in runs[~runs["target"].isin(_EXEMPT)].groupby("folder", sort=False):
         shared = _slower_for_stronger(results, own)
         for backbone, its in own.groupby("backbone", sort=False):
@@ -119,5 +120,5 @@ def claims(results: Results) -> Table:
         "Effects are means over targets, with 95% intervals from a paired bootstrap over dev questions and seeds (over "
         "seeds alone where a run gives one number, which with so few seeds is too narrow). A part holds or is "
         "contradicted when its whole interval says so; a claim holds when all its parts do, and falls with any one. "
-    )
+    ) + "Where a parameter was swept, its first value counts. " * bool(runs["parameters"].any())
     return Table(frame, "The paper's nine claims at this scale", caption + results.scale(runs), frame, headings=2)

@@ -10,7 +10,7 @@ from tta_lib.errors import unknown
 from tta_lib.intervals import Interval, wilson
 from tta_lib.report.figures.kinds import KEYS, oracle_note
 from tta_lib.report.results import PANEL, Results
-from tta_lib.report.stats.comparisons import differences, pairs
+from tta_lib.report.stats.comparisons import differences, first_parameters, pairs
 from tta_lib.report.stats.findings import written
 from tta_lib.report.tables.table import SPREAD, Best, Table, mean_and_spread
 
@@ -90,7 +90,7 @@ def comparison(results: Results, baseline: str | None = None) -> Table:
 
 
 def ablation(results: Results, baseline: str | None = None) -> Table:
-    runs = results.featured("ucb", "co-ucb", "co-ucb-no-collab")
+    runs = results.featured("ucb", "co-ucb", "co-ucb-no-collab", own=True)
     return _by_target(results, runs, "Dev F1 with and without collaboration", baseline)
 
 
@@ -121,7 +121,7 @@ def published_rewards(results: Results) -> Table:
 
 
 def _efficiency(results: Results) -> pd.DataFrame:
-    runs = results.study("main", method=("challenger", "co-ucb"))
+    runs = first_parameters(results.study("main", method=("challenger", "co-ucb")))
     ours, theirs = (runs[runs["method"] == method] for method in ("challenger", "co-ucb"))
     curves = results.tables["curves"].merge(ours[["run", "stream_length"]])
     quarter = (

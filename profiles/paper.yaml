@@ -1,0 +1,25 @@
+# The scale of Ye, Xie and Ng (ACL 2023). It needs GPUs. docs/studies.md explains the keys.
+domains:
+  mrqa-squad: {file: mrqa-squad}
+  mrqa-hotpotqa: {file: mrqa-hotpotqa}
+  mrqa-nq: {file: mrqa-nq}
+  mrqa-newsqa: {file: mrqa-newsqa}
+  mrqa-triviaqa: {file: mrqa-triviaqa}
+  mrqa-searchqa: {file: mrqa-searchqa}
+backbones:
+  xlmr:
+    model: FacebookAI/xlm-roberta-base
+    source: &source {epochs: 3, learning_rate: 3.0e-5, batch_size: 32, window_step: 128}
+    adapt: &adapt {protocol: authors, stream_length: 100000, evaluations: 10}
+    studies:  # one without a list runs on every domain
+      main:
+      noise:
+      source-count: [mrqa-squad, mrqa-hotpotqa, mrqa-nq, mrqa-newsqa]
+  spanbert:
+    model: SpanBERT/spanbert-base-cased
+    source: *source
+    adapt: *adapt
+    studies: [main, noise]
+noise_rates: [0.1, 0.3, 0.5, 0.7, 0.9]
+seeds: [0, 1, 2]
+robustness: paper

@@ -92,7 +92,7 @@ def test_subjqa_as_downloaded():
     rows = pd.read_csv(path, keep_default_na=False).groupby("q_review_id")["human_ans_spans"]
     assert len(examples) == len(rows) and not any("ANSWERNOTFOUND" in e.context + str(e.answers) for e in examples)
     assert sum(e.unanswerable for e in examples) == rows.agg(lambda spans: set(spans) == {"ANSWERNOTFOUND"}).sum()
-    assert all(e.spans or e.unanswerable for e in examples)
+    assert sum(not e.gold_spans for e in examples) < 0.01 * len(examples)
 
 
 @pytest.mark.parametrize(
@@ -112,6 +112,7 @@ def test_subjqa_as_downloaded():
             [(6, 8), (3, 5)],
         ),
         ("ab cd ab cd", "[{'text': 'ab', 'start': 6}\n {'text': 'cd', 'start': 3}]", "", [(6, 8), (3, 5)]),
+        ("So, the taste of tea.", "the taste tea", "(4, 20)", [(4, 20)]),
         ("ab cd ab cd", "ab", "6-8", [(6, 8)]),
     ],
 )

@@ -121,6 +121,9 @@ def locate(context: str, text: str, start: int | None, report: Report, respace: 
             report("repaired", f"the offset {start} of the answer {text[:60]!r} counts {unit}")
             return [_trimmed(context, place, place + len(text))]
     found = _occurrences(context, text, exact_first=start is not None) or _respaced(context, text * respace)
+    if not found and respace and start is not None and (span := _with_gaps(context, text, start)):
+        report("repaired", f"the answer {text[:60]!r} leaves out words that stand at its offset")
+        return [span]
     if not found:
         report("noted", f"the answer {text[:60]!r} is not in the passage: kept for scoring, not for learning")
     elif start is not None:
@@ -172,6 +175,16 @@ def _respaced(context: str, text: str) -> list[Span]:
     kept = re.sub(r"[\s-]", "", text)
     body = r"[\s-]*".join("['’]" if character in "'’" else re.escape(character) for character in kept)
     return _matches(re.compile(body, re.IGNORECASE), context, whole_words=True) if kept else []
+
+
+def _with_gaps(context: str, text: str, start: int) -> Span | None:
+    """The answer's words in their order from `start` on, with at most as much again between them."""
+    end = start
+    for word in text.split():
+        if (end := context.find(word, end, start + 2 * len(text))) < 0:
+            return None
+        end += len(word)
+    return _trimmed(context, start, end) if start >= 0 and context.startswith(text.split()[0], start) else None
 
 
 def _trimmed(context: str, start: int, end: int) -> Span:

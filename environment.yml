@@ -6,5 +6,5 @@ dependencies:
   - python=3.11
   - pip
   - pip:
-      - -r requirements.txt
+      - -c constraints.txt
       - -e .

@@ -32,7 +32,7 @@ GROUPS: dict[str, Any] = {
 # Public names that are not imported from the package itself.
 DEEPER = (
     "online.queries.Query", "online.queries.Verdict", "online.methods.definition.Merger", "models.reader.Lesson",
-    "models.reader.Fit", "online.review.Summary", "online.feedback.panel.FeedbackPanel", "data.catalogue.load_data",
+    "models.reader.Fit", "online.review.Summary", "online.feedback.agreement.Agreement", "data.catalogue.load_data",
     "report.tables.table.Table", "report.changes.changes", "report.changes.Changes",
 )  # fmt: skip
 
@@ -72,6 +72,7 @@ The [glossary](glossary.md) explains the words.
 | Constant | Meaning |
 |---|---|
 | `NEITHER` | The verdict "wrong" on one answer, or "no preference" between two: a trial without reward |
+| `BOTH_RIGHT`, `BOTH_WRONG` | Ties that say more. The built-in methods treat them as `NEITHER` |
 | `SKIP` | The query was not judged, and counts as nothing |
 | `NO_ANSWER` | The empty `Span`: the passage holds no answer |"""
     for path in (*tta_lib.__all__, *DEEPER):
@@ -101,14 +102,14 @@ def _class(kind: type) -> Iterator[str]:
             yield _call(member)
 
 
-_SHOWN_BASES = ("SessionState",)
+_SHOWN_BASES = ("JournalledState", "SessionState")
 
 
 def _fields(kind: type) -> Iterator[str]:
     body = ast.parse(inspect.getsource(kind)).body[0].body  # type: ignore[attr-defined]
     for node, following in pairwise([*body, None]):
-        if isinstance(node, ast.AnnAssign) and "ClassVar" not in ast.unparse(node.annotation):
-            meaning = ast.literal_eval(following.value) if isinstance(following, ast.Expr) else ""
+        if isinstance(node, ast.AnnAssign) and isinstance(following, ast.Expr):
+            meaning = ast.literal_eval(following.value)
             yield f"| `{ast.unparse(node.target)}` | {' '.join(meaning.split())} |"
 
 

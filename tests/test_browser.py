@@ -1,114 +1,113 @@
-"""The live notebook in JupyterLab, with real clicks and a kernel restart."""
+"""The live notebook in JupyterLab, with real keys, clicks and selections, and a kernel restart."""
 
-import json
-import os
-import secrets
-import shutil
-import socket
-import subprocess
-import sys
-import time
-
+import lab
 import nbformat
 import pandas as pd
 import pytest
 from helpers import ROOT, questions
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-MARKUP = "<img src=x onerror=document.title='hacked'> $5 and $6"
+from tta_lib import BOTH_WRONG, NO_ANSWER, Session
+
+MARKUP = "😀 <img src=x onerror=document.title='hacked'> $5 and $6"
+PLACE_OF = """word => {
+    const walker = document.createTreeWalker(document.querySelector('.tta-passage'), NodeFilter.SHOW_TEXT);
+    while (walker.nextNode()) {
+        const node = walker.currentNode, at = node.data.search(word), range = document.createRange();
+        if (at < 0) continue;
+        range.setStart(node, at); range.setEnd(node, at + word.length);
+        const box = range.getBoundingClientRect();
+        return [box.left, box.right, (box.top + box.bottom) / 2];
+    }
+}"""
 
 
 @pytest.fixture
-def lab(tmp_path, sources):
-    rows = [{"Question": f"{MARKUP} {e.question}", "Passage": f"{e.context} {MARKUP}"} for e in questions(12)]
+def notebook(tmp_path, sources):
+    rows = [
+        {"Question": f"{MARKUP} {e.question}", "Passage": f"{MARKUP} § {e.context} §§§ end."}
+        for e in [*questions(1, words=900), *questions(12)]
+    ]
     pd.DataFrame(rows).to_csv(tmp_path / "questions.csv", index=False)
     notebook = nbformat.read(ROOT / "notebooks" / "08_live_feedback.ipynb", 4)
-    notebook.cells[2].source += f"\nsources = {sources!r}\nquestions = 'questions.csv'"
+    notebook.cells[
+        2
+    ].source += f"\nsources = {sources!r}\nquestions = 'questions.csv'\nsettings = {{'answer_tokens': 2}}"
     nbformat.write(notebook, tmp_path / "live.ipynb")
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port, token = probe.getsockname()[1], secrets.token_hex()
-    options = [
-        f"--port={port}",
-        "--ip=127.0.0.1",
-        f"--IdentityProvider.token={token}",
-        "--no-browser",
-        "--expose-app-in-browser",
-    ]
-    options += [
-        "--LabApp.news_url=None",
-        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
-        "--LabApp.extension_manager=readonly",
-    ]
-    private = {f"JUPYTER_{kind}_DIR": str(tmp_path / kind) for kind in ("CONFIG", "DATA", "RUNTIME")}
-    server = subprocess.Popen(
-        [sys.executable, "-m", "jupyterlab", *options, *["--allow-root"] * (os.geteuid() == 0)],
-        cwd=tmp_path,
-        env=os.environ | private,
-    )
-    try:
-        for _ in range(600):
-            with socket.socket() as probe:
-                if not probe.connect_ex(("127.0.0.1", port)):
-                    break
-            time.sleep(0.2)
-        yield f"http://127.0.0.1:{port}/lab/tree/live.ipynb?token={token}"
-    finally:
-        server.terminate()
-        server.wait(60)
+    return tmp_path / "live.ipynb"
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on the PATH")
-def test_clicks_reach_the_journal_and_survive_a_restart(lab, tmp_path):
-    from playwright.sync_api import sync_playwright
+@pytest.mark.skipif(not lab.CHROMIUM, reason="needs Chromium on the PATH")
+def test_judging_in_the_browser(notebook, tmp_path):
+    with lab.opened(notebook, width=900, height=1100) as page:
+        panel, heading = page.locator(".tta-panel"), page.locator(".tta-question")
 
-    with sync_playwright() as playwright:
-        quiet = [
-            "--disable-gpu",
-            "--disable-quic",
-            "--disable-background-networking",
-            "--disable-component-update",
-            "--disable-sync",
-        ]
-        page = playwright.chromium.launch(executable_path=CHROMIUM, args=quiet).new_page(
-            viewport={"width": 1400, "height": 1500}
+        def start():
+            lab.run_all(page)
+            page.evaluate("jupyterapp.shell.currentWidget.content.scrollToItem(4, 'start')")
+            heading.filter(has_text="hacked").wait_for()
+            heading.click()
+
+        def after(action, text):
+            """Returns the answers that were shown before it."""
+            heading.filter(has_text="hacked").wait_for()
+            shown = page.locator(".tta-answers mark").all_inner_texts()
+            action() if callable(action) else page.keyboard.press(action)
+            panel.get_by_text(text).wait_for()
+            page.wait_for_timeout(900)
+            return shown
+
+        start()
+        assert heading.inner_text().startswith(MARKUP) and not panel.locator("img, mjx-container").count()
+        box = page.locator(".tta-passage").bounding_box()
+        marks = [mark.bounding_box() for mark in page.locator(".tta-passage mark").all()]
+        assert len(marks) >= 2 and all(box["y"] <= mark["y"] < box["y"] + box["height"] for mark in marks)
+        assert page.locator(".tta-fold").count() and panel.evaluate("node => node.scrollWidth <= node.clientWidth")
+        page.screenshot(path=tmp_path / "light.png")
+        wanted = [after("a", "1 verdicts in")[0]]
+        slipped = after("a", "2 verdicts in")
+        after("u", "Taken back: A is better")
+        assert after("ArrowRight", "2 verdicts in") == slipped
+
+        def double_click():
+            place = panel.get_by_role("button", name="Both wrong").bounding_box()
+            for _ in range(2):
+                page.mouse.click(place["x"] + 9, place["y"] + 9)
+                page.wait_for_timeout(200)
+
+        def select_and_correct():
+            left, right, y = page.evaluate(PLACE_OF, "§§§")
+            page.mouse.move(left + 1, y)
+            page.mouse.down()
+            page.mouse.move(right - 1, y, steps=3)
+            page.mouse.up()
+            page.wait_for_function("document.querySelector('.tta-typed').value === '§§§'")
+            page.keyboard.press("c")
+
+        after(double_click, "3 verdicts in")
+        after(select_and_correct, "4 verdicts in")
+        skipped = after("s", "Back to 1 skipped")
+        page.keyboard.press("k")
+        page.wait_for_timeout(1500)
+        assert after("x", "5 verdicts in") == skipped
+        assert page.evaluate("jupyterapp.shell.currentWidget.content.widgets.length") == len(
+            nbformat.read(notebook, 4).cells
         )
-        page.set_default_timeout(180_000)
-        page.goto(lab)
 
-        def run_all():
-            page.wait_for_function(
-                "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'"
-            )
-            page.evaluate("void jupyterapp.commands.execute('notebook:run-all-cells')")
-
-        def click(button, before):
-            page.get_by_text(f"{before} verdicts in").wait_for()
-            shown = page.locator(".jupyter-widgets p:has(span)").all_inner_texts()
-            page.get_by_role("button", name=button).click()
-            page.get_by_text(f"{before + 1} verdicts in").wait_for()
-            page.wait_for_timeout(500)  # the question follows the count
-            return [text[3:] for text in shown]
-
-        run_all()
-        wanted = [click("A is better", 0)[0], click("B is better", 1)[1]]
-        heading = page.locator(".jupyter-widgets h3")
         waiting = heading.inner_text()
-        assert waiting.startswith(MARKUP) and page.locator(".jupyter-widgets mark").count() >= 2
-        assert not page.locator(".jupyter-widgets img, .jupyter-widgets mjx-container").count()
-        page.screenshot(path=tmp_path / "panel.png")
-
-        page.evaluate("jupyterapp.commands.execute('notebook:clear-all-cell-outputs')")
+        page.evaluate("jupyterapp.commands.execute('apputils:change-theme', {theme: 'JupyterLab Dark'})")
+        page.wait_for_timeout(3000)
+        page.screenshot(path=tmp_path / "dark.png")
         page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
-        run_all()
-        assert heading.inner_text() == waiting
-        click("No preference", 2)
+        page.get_by_text("This panel has lost its kernel").wait_for()
+        page.evaluate("jupyterapp.commands.execute('notebook:clear-all-cell-outputs')")
+        start()
+        assert (
+            heading.inner_text() == waiting
+            and not page.locator("[data-mime-type='application/vnd.jupyter.stderr']").count()
+        )
 
-    events = [json.loads(line) for line in (tmp_path / "runs/live/events.jsonl").read_text().splitlines()]
-    choices = [event["choice"] for event in events if event["event"] == "verdict"]
-    chosen = [
-        (events[0]["passages"][q["passage"]], q["candidates"][c])
-        for q, c in zip(events[0]["queries"], choices[:2], strict=False)
-    ]
-    assert [passage[span[0] : span[1]] for passage, span in chosen] == wanted and choices[2:] == ["neither"]
+    verdicts = Session.open(tmp_path / "runs/live", read_only=True).verdicts
+    assert [verdict.winner.text for verdict in verdicts[:2]] == [*wanted, slipped[1]] and len(verdicts) == 5
+    assert (verdicts[2].choice, verdicts[3].correction.text, verdicts[4].correction) == (BOTH_WRONG, "§§§", NO_ANSWER)
+    assert len(list(tmp_path.glob("runs/live/exports/after-5-verdicts-*/model.safetensors"))) == 1

@@ -3,14 +3,17 @@
 import errno
 import multiprocessing
 import os
+import re
 import shutil
 import signal
+from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from helpers import contents, drive, questions, small_bert, weights
 
-from tta_lib import NEITHER, Session, TTAError
+from tta_lib import NEITHER, Reader, Session, TTAError
 from tta_lib.models import checkpoint
 
 STREAM = questions(24)
@@ -86,10 +89,10 @@ def test_a_torn_last_line_is_dropped(finished, open_session, cut, verdicts):
         ("events.jsonl", lambda b: b.replace(b'"choice":0', b'"choice":1', 1), "damaged at line 2"),
         ("events.jsonl", lambda b: b"".join(b.splitlines(True)[:3] + b.splitlines(True)[4:]), "damaged at line 4"),
         ("events.jsonl", lambda b: b[:-9] + b"\n", "damaged at line 30"),
-        ("events.jsonl", lambda b: b.replace(b'"format":1', b'"format":2'), "newer format 2"),
-        ("config.json", lambda b: b.replace(b'"format": 1', b'"format": 2'), "newer format 2"),
+        ("events.jsonl", lambda b: b.replace(b'"format":2', b'"format":3'), "newer format 3"),
+        ("config.json", lambda b: b.replace(b'"format": 2', b'"format": 3'), "newer format 3"),
         ("config.json", lambda b: b[:40], "config.json is damaged"),
-        (checkpoint.NAME, lambda b: b.replace(b'format\\": 1', b'format\\": 2'), "newer format 2"),
+        (checkpoint.NAME, lambda b: b.replace(b'format\\": 2', b'format\\": 3'), "newer format 3"),
     ],
 )
 def test_damage_is_named_and_the_folder_left_alone(finished, open_session, name, change, cause):
@@ -120,6 +123,77 @@ def test_changed_sources_and_settings_are_refused_but_moved_sources_are_fine(fin
         open_session(method="ucb")
     moved = [shutil.copytree(source, tmp_path / f"moved{n}") for n, source in enumerate(sources)]
     assert weights(open_session(models=moved)) == weights(finished)
+
+
+def test_moved_sources_are_remembered_and_a_changed_tokenizer_is_refused(open_session, sources, tmp_path):
+    first = [shutil.copytree(source, tmp_path / f"first{n}") for n, source in enumerate(sources)]
+    session = drive(open_session(models=first), STREAM)
+    session.close()
+    open_session(models=[folder.rename(f"{folder}-moved") for folder in first]).close()
+    assert weights(Session.open(session.folder, read_only=True, device="cpu")) == weights(session)
+    (tmp_path / "first1-moved/tokenizer_config.json").write_text('{"do_lower_case": false}')
+    with pytest.raises(TTAError, match="Source 2 has changed.*another tokenizer.*`folder`"):
+        Session.open(session.folder)
+
+
+@pytest.mark.parametrize("removed", [False, True])
+def test_a_journal_that_is_taken_away_loses_no_verdict(open_session, removed):
+    session = drive(open_session(), STREAM[:4])
+    journal, copy = session.folder / "events.jsonl", session.folder / "copy"
+    older = journal.read_bytes()
+    os.replace(shutil.copy(journal, copy), journal)  # an equal copy does no harm
+    (query,), whole = drive(session, STREAM[:8]).ask(STREAM[8:9]), journal.read_bytes()
+    assert whole.count(b"\n") == 11
+    copy.write_bytes(older)
+    shutil.rmtree(session.folder) if removed else os.replace(copy, journal)
+    with pytest.raises(TTAError, match="replaced or removed") as refusal:
+        session.tell(query.id, 0)
+    assert Path(re.search(r"are in (\S+):", str(refusal.value))[1]).read_bytes() == whole
+
+
+def test_a_journal_that_is_behind_its_checkpoint_warns(finished, open_session, caplog):
+    journal = finished.folder / "events.jsonl"
+    journal.write_bytes(b"".join(journal.read_bytes().splitlines(True)[:10]))
+    assert len(open_session().verdicts) == 8 and "has 10 events, but the checkpoint was taken after 30" in caplog.text
+
+
+def test_a_failed_timed_checkpoint_or_an_odd_note_stops_nothing(open_session, monkeypatch, caplog):
+    def no_space(*arguments):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(checkpoint, "save_file", no_space)
+    session = drive(open_session(checkpoint_seconds=0), STREAM[:8])
+    session.note(f1=np.float32(1), curve=np.arange(2))
+    with pytest.raises(TTAError, match="cannot be written to the journal"):
+        session.note(what=object())
+    assert len(drive(session, STREAM).ledger.queries) == 24 and "No space left" in caplog.text
+    assert Session.open(session.folder, read_only=True).notes == [{"f1": 1, "curve": [0, 1]}]
+
+
+@pytest.mark.parametrize("reopen", [False, True])
+def test_an_interrupted_fine_tuning_can_be_run_again(open_session, monkeypatch, reopen):
+    clean, session = (drive(open_session(name, offline=True), STREAM) for name in ("clean", "run"))
+    clean.fine_tune(2)
+    learn = Reader.learn
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Reader, "learn", lambda *a: learn(*a) if a[0].steps < 2 else signal.default_int_handler(2, None))
+        session.fine_tune(2)
+    if reopen:
+        session.close()
+        session = open_session(offline=True)
+    session.fine_tune(2)
+    assert weights(session) == weights(clean)
+
+
+def test_a_rewind_takes_a_protocols_settings_and_leaves_its_folder_free(finished, tmp_path):
+    rewound = finished.rewind(None, tmp_path / "authors", protocol="authors", learning_rate=1e-4)
+    assert (rewound.settings.dropout, rewound.settings.returned, rewound.settings.learning_rate) == (
+        True,
+        "mean+bonus",
+        1e-4,
+    )
+    with Session.open(tmp_path / "authors") as again:
+        assert again.rewind(None, tmp_path / "back", protocol="deployed").settings.dropout is False
 
 
 def test_a_second_writer_is_refused_and_a_reader_is_not(open_session):

@@ -210,3 +210,10 @@ def test_a_method_says_what_it_is():
         (False, False, 0),
     ]  # fmt: skip
     assert all(method.oracle == method.label.endswith("(oracle)") for method in METHODS.values())
+
+
+def test_a_source_that_has_left_is_never_returned():
+    policy = challenger.Elimination(2)
+    policy.update((0, 1), (6, 0), 16)
+    policy.update((0,), (100,), 300)  # with its bonus of 0.85, arm 1 would be ahead of 0.34 + 0.19
+    assert (policy.select(), policy.best_with_bonus()) == ((0,), 0)

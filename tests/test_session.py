@@ -8,10 +8,10 @@ import pytest
 import torch
 import transformers
 from helpers import contents, drive, questions, scripted, weights
+from tta_lib.online.panel import FeedbackPanel
 
 from tta_lib import NEITHER, NO_ANSWER, SKIP, Example, Reader, Session, TTAError
 from tta_lib.models.reader import Lesson
-from tta_lib.online.feedback.panel import FeedbackPanel
 from tta_lib.online.methods.table import METHODS
 
 STREAM = questions(24)

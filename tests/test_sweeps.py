@@ -16,12 +16,15 @@ import psutil
 import pytest
 import yaml
 from helpers import ROOT, command, contents, questions, small_bert, tta
+from IPython.core.inputtransformer2 import TransformerManager
 
 from tta_lib import TTAError
 from tta_lib.data.catalogue import MRQA
 from tta_lib.experiments.executors.kernel import Kernel
 from tta_lib.experiments.executors.local import share
+from tta_lib.experiments.executors.slurm import sweep_on_slurm
 from tta_lib.experiments.plans import profiles, robustness_curves
+from tta_lib.experiments.plans.grid_file import plan_grid
 from tta_lib.experiments.runs.adaptation import Adaptation
 from tta_lib.report.results import Results
 
@@ -155,8 +158,8 @@ def test_adapt_runs_its_notebook_whatever_kernels_are_installed(tmp_path, source
 
 
 def ends_in_a_value(cell):
-    last = ast.parse(cell.source).body[-1]
-    return isinstance(last, ast.Expr) and not ast.unparse(last).startswith("print(")
+    last = ast.parse(TransformerManager().transform_cell(cell.source)).body[-1]
+    return isinstance(last, ast.Expr) and not ast.unparse(last).startswith(("print(", "accept_method", "get_ipython"))
 
 
 def test_notebooks_run_with_their_defaults_and_refuse_a_misspelt_parameter(tmp_path, monkeypatch):
@@ -306,24 +309,41 @@ def test_the_pretraining_intervention_on_local_checkpoints(tmp_path, files, cli,
     assert re.search("size,QA,.*not run", findings) and not re.search("pretraining,QA,.*not run", findings)
 
 
-@pytest.mark.skipif(
-    not shutil.which("slurmctld") or os.geteuid() != 0, reason="needs Debian's Slurm packages, and root"
-)
-def test_a_sweep_on_slurm_gives_the_local_numbers(shrunken_paper, tmp_path, cli, monkeypatch):
+@pytest.fixture
+def cluster(tmp_path_factory, monkeypatch):
+    if not shutil.which("slurmctld") or os.geteuid() != 0:
+        pytest.skip("needs Debian's Slurm packages, and root")
+    script, state = ROOT / "scripts" / "one-node-slurm", tmp_path_factory.mktemp("slurm")
+    monkeypatch.setenv("SLURM_CONF", str(state / "slurm.conf"))
+    try:
+        subprocess.run([script, "start", state], check=True, timeout=120)
+        yield
+    finally:
+        subprocess.run([script, "stop", state], check=True, timeout=120)
+
+
+def test_a_job_at_its_time_limit_is_requeued_and_resumes(cluster, grid, tmp_path):
+    """It gets the signal that Slurm sends shortly before the limit."""
+    path = grid([f"{tmp_path}/once.py:ONCE"], "os.system('scancel --signal=USR2 $SLURM_JOB_ID'); time.sleep(60)")
+    plan = plan_grid(path, tmp_path / "out")
+    assert sweep_on_slurm(plan.select(), tmp_path / "logs", {"timeout_min": 10}) == {}
+    assert "Requeued job" in "".join(log.read_text() for log in tmp_path.glob("logs/*.out"))
+    (remote,) = [run.settings for run in plan.select()]
+    local = remote.model_copy(update={"out": str(tmp_path / "local")})
+    assert local.execute()["trace"] == remote.execute()["trace"]
+
+
+def test_a_sweep_on_slurm_gives_the_local_numbers(cluster, shrunken_paper, tmp_path, cli):
     shrunken_paper([small_bert(tmp_path / "a", 0, "BertModel")], count=20, words=8, domains=tuple(MRQA)[:3])
     paper = profiles.PROFILES["paper"]
     profiles.PROFILES["paper"] = replace(
         paper, backbones=(replace(paper.backbones[0], studies={"main": ("mrqa-squad",)}),)
     )
-    script, state = ROOT / "scripts" / "one-node-slurm", tmp_path / "slurm"
-    monkeypatch.setenv("SLURM_CONF", str(state / "slurm.conf"))
-    try:
-        subprocess.run([script, "start", state], check=True, timeout=120)
-        arguments = ["reproduce", "--profile", "paper", "--out", tmp_path / "out", "--only", "co-ucb", "--slurm"]
-        assert "refused" in cli(*arguments, "slurm_partition=nowhere")[2]
-        status, _, errors = cli(*arguments, "timeout_min=10")
-    finally:
-        subprocess.run([script, "stop", state], check=True, timeout=120)
+    arguments = ["reproduce", "--profile", "paper", "--out", tmp_path / "out", "--only", "co-ucb", "--slurm"]
+    assert "refused" in cli(*arguments, "slurm_partition=nowhere")[2]
+    options = ["slurm_partition=hidden", "slurm_use_srun=false", f"slurm_setup=touch {tmp_path}/ran", "mem_gb=0.5"]
+    status, _, errors = cli(*arguments, "timeout_min=10", *options)
+    assert (tmp_path / "ran").exists()
     assert status == 0, errors
     assert re.findall(r"done (\w+)-", errors) == ["source", "source", "main"]
     assert len(list(tmp_path.glob("out/runs/slurm-logs/*_result.pkl"))) == 3

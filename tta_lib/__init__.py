@@ -22,6 +22,9 @@ _HOMES = {
     "CoUCB": "online.methods.policies",
     "Policy": "online.methods.policies",
     "NEITHER": "online.queries",
+    "BOTH_RIGHT": "online.queries",
+    "BOTH_WRONG": "online.queries",
+    "FeedbackPanel": "online.feedback.panel",
     "SKIP": "online.queries",
     "Results": "report.results",
     "Report": "report.build",
@@ -29,9 +32,8 @@ _HOMES = {
     "Session": "online.session",
 }
 __all__ = [
-    "Session", "load_examples", "Example", "Span", "Method", "Policy", "UCB", "CoUCB", "Reader", "Results", "Report",
-    "plots", "TTAError",
-    "NEITHER", "SKIP", "NO_ANSWER",
+    "Session", "FeedbackPanel", "load_examples", "Example", "Span", "Method", "Policy", "UCB", "CoUCB", "Reader",
+    "Results", "Report", "plots", "TTAError", "NEITHER", "BOTH_RIGHT", "BOTH_WRONG", "SKIP", "NO_ANSWER",
 ]  # fmt: skip
 
 if TYPE_CHECKING:
@@ -39,9 +41,10 @@ if TYPE_CHECKING:
     from tta_lib.data.load import load_examples
     from tta_lib.errors import TTAError
     from tta_lib.models.reader import Reader
+    from tta_lib.online.feedback.panel import FeedbackPanel
     from tta_lib.online.methods.definition import Method
     from tta_lib.online.methods.policies import UCB, CoUCB, Policy
-    from tta_lib.online.queries import NEITHER, SKIP
+    from tta_lib.online.queries import BOTH_RIGHT, BOTH_WRONG, NEITHER, SKIP
     from tta_lib.online.session import Session
     from tta_lib.report import plots
     from tta_lib.report.build import Report

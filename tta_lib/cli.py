@@ -9,7 +9,7 @@ import signal
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import tta_lib
 from tta_lib.errors import InputError, TTAError
@@ -27,8 +27,7 @@ def _pairs(items: Sequence[str] | None, flag: str) -> dict[str, str]:
 def _run_plan(plan: Any, args: Arguments) -> None:
     from tta_lib.experiments.commands import run_plan
 
-    options = {key: int(value) if value.isdigit() else value for key, value in _pairs(args.slurm, "--slurm").items()}
-    run_plan(plan, args.only, args.jobs, args.dry_run, None if args.slurm is None else options)
+    run_plan(plan, args.only, args.jobs, args.dry_run, None if args.slurm is None else _pairs(args.slurm, "--slurm"))
 
 
 def _reproduce(args: Arguments) -> None:
@@ -183,6 +182,19 @@ def _export(args: Arguments) -> None:
             print(summary)
 
 
+def _learn(args: Arguments) -> None:
+    from tta_lib.online.methods.table import find_method
+    from tta_lib.online.session import Session
+
+    method, settings = find_method(args.method) if args.method else None, _pairs(args.set, "--set")
+    if method is None and not Path(args.run, "config.json").exists():
+        method = find_method("challenger")
+    with Session.open(args.run, args.sources, method, **cast(Any, settings)) as session:
+        new = session.learn_from(args.log, words=_pairs(args.word, "--word"), **_reading(args))
+        session.flush()
+        print(f"{new} new verdicts. {args.run} has {len(session.verdicts)} judged questions.")
+
+
 def _rewind(args: Arguments) -> None:
     with _open(args, 0) as session, session.rewind(args.verdicts, args.out, **_pairs(args.set, "--set")) as rewound:
         print(f"{rewound.folder} holds the session after {len(rewound.verdicts)} verdicts.")
@@ -318,6 +330,12 @@ def _parser() -> argparse.ArgumentParser:
     for add in (export, rewind):
         add("--source", dest="sources", action="append", metavar="MODEL", help="the sources, if they have moved")
         add("--method", metavar="FILE.py:NAME", help="the method, if it is your own")
+    add = command(
+        _learn, "learn from a log of feedback that another system collected", "run", "log", "--set", *_READ[:3]
+    )
+    add("--source", dest="sources", action="append", metavar="MODEL", help="for a new session; repeat it")
+    add("--method", help="for a new session; default: challenger")
+    add("--word", action="append", metavar="WORD=MEANING", help="such as 5=right, 3=partly or 1=wrong; repeat it")
     command(_notebooks, "copy the notebooks into a folder", "out")
     command(_profiles, "copy the built-in study files into a folder", "out")
     return parser

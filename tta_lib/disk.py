@@ -12,7 +12,7 @@ from typing import Any
 
 from tta_lib.errors import InputError, RunError
 
-FORMAT = 1
+FORMAT = 2
 PathLike = str | os.PathLike[str]
 
 

@@ -7,6 +7,10 @@ from difflib import get_close_matches
 class TTAError(Exception):
     """Base of every error that the kit raises on purpose."""
 
+    def _render_traceback_(self) -> list[str]:
+        """In a notebook too, the message stands alone."""
+        return [f"{type(self).__name__}: {self}"]
+
 
 class InputError(TTAError, ValueError):
     """A file, setting or argument that cannot be used."""

@@ -1,6 +1,7 @@
-"""A passage as HTML, with one or two answers marked."""
+"""Users' text in markup: a passage as HTML with its answers marked, and any text as Markdown."""
 
 import html
+import re
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -36,3 +37,7 @@ def _folded(text: str, after_answer: bool, before_answer: bool) -> str:
         return html.escape(text)
     hidden = f"<details><summary>[{tail - head:,} more characters]</summary>{html.escape(text[head:tail])}</details>"
     return html.escape(text[:head]) + hidden + html.escape(text[tail:])
+
+
+def as_markdown(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]|$~#])", r"\\\1", html.escape(" ".join(text.split()), quote=False))

@@ -46,7 +46,7 @@ MOVED = {
     "online.method": "online.methods.definition",
     "online.methods": "online.methods.table",
     "online.opening": "online.startup online.store.branching",
-    "online.panel": "online.feedback.panel",
+    "online.panel": "_released.panel",
     "online.policies": "online.methods.policies",
     "online.rivals": "online.methods.rivals",
     "online.sheets": "online.feedback.sheets _released.online",

@@ -1,8 +1,11 @@
 """Choosing a device and a precision, and setting the machine up for them."""
 
 import ctypes
+import logging
 import os
 import platform
+import shutil
+import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -13,7 +16,7 @@ from tta_lib.errors import InputError
 
 
 def pick_device(name: str = "auto") -> torch.device:
-    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    available = {"cuda": name != "cpu" and _cuda_works(), "mps": torch.backends.mps.is_available(), "cpu": True}
     if name == "auto":
         name = next(kind for kind, present in available.items() if present)
     kind, _, index = name.partition(":")
@@ -27,11 +30,37 @@ def pick_device(name: str = "auto") -> torch.device:
     return torch.device(name)
 
 
+@cache
+def _cuda_works() -> bool:
+    """Says so where there is a card that this build of torch cannot use."""
+    try:
+        if torch.cuda.is_available():
+            return bool(torch.ones(1, device="cuda").sum())  # it fails if the build has no code for the card
+        problem = "it finds no driver new enough for its CUDA" if torch.version.cuda else "it is built for CPUs only"
+    except torch.OutOfMemoryError:
+        return True
+    except RuntimeError as error:
+        problem = str(error).partition("\n")[0]
+    if _has_nvidia_card() and os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1"):
+        logging.getLogger("tta_lib").warning(
+            "This machine has a GPU that torch %s cannot use: %s. The CPU is used. Install a build of torch for your "
+            "card and driver, from pytorch.org.", torch.__version__, problem,
+        )  # fmt: skip
+    return False
+
+
+def _has_nvidia_card() -> bool:
+    program = shutil.which("nvidia-smi")
+    return bool(program and b"GPU 0" in subprocess.run([program, "-L"], capture_output=True).stdout)
+
+
 def pick_dtype(precision: str, device: torch.device) -> torch.dtype:
     if device.type == "cuda":
         fast = precision != "float32" and torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        fast = precision == "fastest" and device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+        fast = (
+            precision == "fastest" and device.type == "cpu" and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
+        )
     return torch.bfloat16 if fast or precision == "bfloat16" else torch.float32
 
 

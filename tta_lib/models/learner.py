@@ -79,7 +79,8 @@ class Learner:
             self._average = {name: parameter.clone() for name, parameter in self.trainable.items()}
         # A plain mean at first, so that the average does not lag behind a short run.
         share = max(1 - self.settings.average, 1 / (self.steps - self._average_since))
-        torch._foreach_lerp_([self._average[name] for name in self.trainable], list(self.trainable.values()), share)
+        for name, parameter in self.trainable.items():
+            self._average[name].lerp_(parameter, share)
 
     @contextmanager
     def averaged(self) -> Iterator[None]:

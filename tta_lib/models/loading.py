@@ -5,15 +5,20 @@ import json
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import torch
+from huggingface_hub import try_to_load_from_cache
 
 from tta_lib.errors import InputError
 from tta_lib.models.devices import seeded
 
 TOKENIZER_FILES = ("tokenizer*", "vocab*", "merges.txt", "*.model", "special_tokens_map.json", "added_tokens.json")
+_ADAPTER = "adapter_config.json"
+_PROBE = "the ferry to Delft"
 _tokenizers: dict[str, Any] = {}
 
 
@@ -39,52 +44,115 @@ def require_folder(name: str) -> None:
         raise InputError(f"The model folder {name} does not exist.")
 
 
+def _on_hub(name: str) -> dict[str, Any]:
+    """transformers' arguments for a folder, a name, or `name@revision`."""
+    repository, _, revision = (name, "", "") if Path(name).is_dir() else name.partition("@")
+    return {"pretrained_model_name_or_path": repository, "revision": revision or "main"}
+
+
+def _stated(name: str, file: str) -> dict[str, Any]:
+    """One of a checkpoint's JSON files, or nothing."""
+    from transformers.utils import cached_file
+
+    repository, revision = _on_hub(name).values()
+    path = cached_file(repository, file, revision=revision, _raise_exceptions_for_missing_entries=False)
+    return json.loads(Path(path).read_bytes()) if path else {}
+
+
+def commit_of(name: str) -> str | None:
+    """For a model that has just been loaded from the hub, its commit there."""
+    repository, revision = _on_hub(name).values()
+    for file in () if Path(name).is_dir() else ("config.json", _ADAPTER):
+        if isinstance(path := try_to_load_from_cache(repository, file, revision=revision), str):
+            return Path(path).parent.name
+    return None
+
+
 def load_model(name: str, auto_class: str, seed: int, **options: Any) -> tuple[Any, list[str]]:
-    """The model, and the names of the weights that the checkpoint lacked, which `seed` initialises."""
+    """The model, and the names of the head's weights that the checkpoint lacked, which `seed` initialises."""
     import transformers
 
     require_folder(name)
     try:
         with quiet(), seeded(seed, torch.device("cpu")):
+            base = _stated(name, _ADAPTER).get("base_model_name_or_path")
             # Float32 whatever was stored: AdamW turns half-precision weights non-finite in one step.
             model, report = getattr(transformers, auto_class).from_pretrained(
-                name,
+                **_on_hub(base or name),
                 dtype=torch.float32,
                 trust_remote_code=False,
                 weights_only=True,
                 output_loading_info=True,
                 **options,
             )
+            missing = sorted(report["missing_keys"])
+            if base:
+                model, missing = _with_adapter(model, name, missing)
     except Exception as error:  # the hub client, safetensors and torch each raise their own kinds
         reason = str(error).strip().partition("\n")[0]
         raise InputError(f"Could not load the model {name!r} from a folder or the hub: {reason}") from error
-    return model.eval(), sorted(report["missing_keys"])
+    if lost := [key for key in missing if key.startswith(f"{model.base_model_prefix}.") and ".pooler." not in key]:
+        others = sorted(report["unexpected_keys"])
+        raise InputError(
+            f"{len(lost)} of the encoder's weights are not in {name}, such as {lost[0]}, and would be random."
+            + f" It has {others[0] if others else ''} instead: save the model itself, not a wrapper around it."
+            * bool(others)
+        )
+    return model.eval(), missing
+
+
+def _with_adapter(model: Any, name: str, missing: list[str]) -> tuple[Any, list[str]]:
+    """Merged into the weights, so that both engines run it and an export holds it."""
+    if not find_spec("peft"):
+        raise InputError("it is a LoRA adapter, which needs `pip install peft`")
+    from peft import PeftModel
+
+    repository, revision = _on_hub(name).values()
+    adapted = PeftModel.from_pretrained(model, repository, revision=revision)
+    saved = adapted.peft_config["default"].modules_to_save or ()
+    merged = adapted.merge_and_unload()
+    return merged, [key for key in missing if not set(key.split(".")) & set(saved)]
 
 
 def load_tokenizer(name: str, config: Any) -> Any:
     """One shared object for all checkpoints whose tokenizer files are the same."""
     from transformers import AutoTokenizer
-    from transformers.utils import cached_file
 
     folder = Path(name) if Path(name).is_dir() else None
     files = sorted(file for pattern in TOKENIZER_FILES for file in folder.glob(pattern)) if folder else []
+    own = files if folder else _stated(name, "tokenizer_config.json")
+    if not own and (base := _stated(name, _ADAPTER).get("base_model_name_or_path")):
+        return load_tokenizer(base, config)
     if folder and not files:
         raise InputError(f"The folder {name} has no tokenizer files. Save the tokenizer there too.")
     key = hashlib.sha256(b"".join(file.read_bytes() for file in files) or name.encode()).hexdigest() + config.model_type
     if key not in _tokenizers:
+        load = partial(AutoTokenizer.from_pretrained, **_on_hub(name), trust_remote_code=False)
         try:
             with quiet():
-                tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-                if getattr(tokenizer, "do_lower_case", False) and _is_cased(tokenizer):
-                    stated = cached_file(name, "tokenizer_config.json", _raise_exceptions_for_missing_entries=False)
-                    if not stated or "do_lower_case" not in json.loads(Path(stated).read_bytes()):
-                        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False, do_lower_case=False)
+                tokenizer = load()
+                lowers = getattr(tokenizer, "do_lower_case", False) and _is_cased(tokenizer)
+                if lowers and "do_lower_case" not in _stated(name, "tokenizer_config.json"):
+                    tokenizer = load(do_lower_case=False)
         except Exception as error:
             raise InputError(f"Could not load the tokenizer of {name!r}: {error}") from error
-        if not hasattr(tokenizer, "backend_tokenizer"):
-            raise InputError(f"The tokenizer of {name!r} gives no character offsets; it needs a tokenizer.json.")
+        _check_tokenizer(tokenizer, name)
         _tokenizers[key] = tokenizer
     return _tokenizers[key]
+
+
+def _check_tokenizer(tokenizer: Any, name: str) -> None:
+    if not hasattr(tokenizer, "backend_tokenizer"):
+        raise InputError(f"The tokenizer of {name!r} gives no character offsets; it needs a tokenizer.json.")
+    if len(set(tokenizer.get_vocab()) - {*tokenizer.all_special_tokens, *tokenizer.get_added_vocab(), "▁"}) == 0:
+        raise InputError(f"{name} has no vocabulary, so every word would be unknown. Save the whole tokenizer there.")
+    offsets = tokenizer(_PROBE, add_special_tokens=False, return_offsets_mapping=True)["offset_mapping"]
+    kept = "".join(c for at, c in enumerate(_PROBE) if c == " " or any(start <= at < end for start, end in offsets))
+    if kept != _PROBE:
+        raise InputError(
+            f"The tokenizer of {name} gives wrong character offsets: {_PROBE!r} comes out as {kept!r}, so answers "
+            "would lose letters. Look at `add_prefix_space` and `trim_offsets` in its tokenizer.json."
+        )
 
 
 def _is_cased(tokenizer: Any) -> bool:

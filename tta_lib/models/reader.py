@@ -1,6 +1,7 @@
 """An extractive-QA model: load, answer, learn, save."""
 
 import copy
+import json
 import logging
 import os
 from collections.abc import Callable, Iterable, Sequence
@@ -62,6 +63,8 @@ class Reader(Learner):
     def __init__(self, model: Any, tokenizer: Any, name: str, settings: ModelSettings) -> None:
         super().__init__(model, tokenizer, name, settings)
         self.cutter = Cutter(tokenizer, settings, max_tokens(model))
+        if settings.passage_first or getattr(model.config, "passage_first", False):
+            self.cutter.passage_first = model.config.passage_first = True
         if settings.engine == "auto" and self.device.type == "cpu" and rowwise.supports(model):
             self.engine = rowwise.RowwiseEngine(model, self.dtype)
 
@@ -70,7 +73,7 @@ class Reader(Learner):
         """Load a checkpoint.
 
         Args:
-            name: A hub name or a folder.
+            name: A folder, a name on the hub, or `name@revision`. A LoRA adapter is merged into its base model.
             new_head: Accept a plain encoder and give it a random QA head, to fine-tune it.
             **settings: Any model setting.
 
@@ -84,9 +87,12 @@ class Reader(Learner):
                 f"{name} has no trained QA head (it lacks {', '.join(missing[:2])}), so its answers would be random. "
                 "Use an extractive-QA checkpoint, or fine-tune this one first with `tta train`."
             )
-        return cls(
-            model, load_tokenizer(name, model.config), os.path.abspath(name) if os.path.isdir(name) else name, parsed
-        )
+        tokenizer = load_tokenizer(name, model.config)
+        if tokenizer.vocab_size > (rows := model.get_input_embeddings().num_embeddings):
+            raise InputError(
+                f"The tokenizer in {name} is another model's: it has {tokenizer.vocab_size} words, not {rows}."
+            )
+        return cls(model, tokenizer, os.path.abspath(name) if os.path.isdir(name) else name, parsed)
 
     def copy(self, **settings: Any) -> Self:
         """An independent reader with these weights and a fresh optimiser."""
@@ -182,6 +188,10 @@ class Reader(Learner):
             except SafetensorError as error:
                 raise OSError(str(error)) from error
             self.tokenizer.save_pretrained(scratch)
+            if getattr(self.model.config, "type_vocab_size", 0) > 1:  # ALBERT's tokenizer leaves them out unless told
+                stated = json.loads((path := scratch / "tokenizer_config.json").read_bytes())
+                stated["model_input_names"] = ["input_ids", "token_type_ids", "attention_mask"]
+                path.write_text(json.dumps(stated, indent=2), encoding="utf-8")
             if card:
                 (scratch / "README.md").write_text(card, encoding="utf-8")
         return folder

@@ -24,6 +24,9 @@ class ModelSettings(Settings):
     """The longest answer."""
     abstain: bool = False
     """Allow "no answer", for models trained on SQuAD 2.0."""
+    passage_first: bool = False
+    """For models trained with the passage before the question. An export or a trained source remembers it, as
+    `"passage_first": true` in its `config.json`, and a source with that entry is always read so."""
     decode: Literal["valid", "independent"] = "valid"
     """For an example that is one window: its best valid span, or the start's and the end's own argmax."""
     learning_rate: NonNegativeFloat | Literal["auto"] = "auto"

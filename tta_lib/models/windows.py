@@ -52,6 +52,8 @@ class Encoder:
         self._backend.no_padding()
         self._backend.encode_special_tokens = True  # a literal "[SEP]" in a passage is text
         self.fingerprint = digest(sorted(self._backend.get_vocab().items()))
+        self.behaviour = digest(self.fingerprint, self._backend.encode("Été à Köln, 東京: it's 1,959!").ids)[:16]
+        """Unlike the vocabulary's fingerprint, it also changes with the casing or the splitting."""
         self.null_id = tokenizer.cls_token_id
         self._word_marker = self._backend.token_to_id("▁")
         self._unknown = tokenizer.unk_token_id
@@ -85,12 +87,12 @@ class Encoder:
         starts, ends = np.array(offsets, dtype=np.int32).reshape(-1, 2).T
         return Tokens(np.array(ids, dtype=np.int32), starts, ends)
 
-    def join(self, *texts: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
-        """Ids and token types of one or two texts, and the position of the last text."""
+    def join(self, *texts: np.ndarray, marked: int = -1) -> tuple[np.ndarray, np.ndarray, int]:
+        """Ids and token types of one or two texts, and the position of the `marked` text."""
         slots = self._templates[len(texts)]
         pieces: list[Any] = [[token] if index is None else texts[index] for index, token, _ in slots]
         lengths = [len(piece) for piece in pieces]
-        last = next(at for at, slot in enumerate(slots) if slot[0] == len(texts) - 1)
+        last = next(at for at, slot in enumerate(slots) if slot[0] == marked % len(texts))
         types = np.repeat(np.array([kind for _, _, kind in slots], dtype=np.int64), lengths)
         return np.concatenate(pieces, dtype=np.int64), types, sum(lengths[:last])
 
@@ -103,6 +105,7 @@ class Cutter:
 
     def __init__(self, tokenizer: Any, settings: ModelSettings, max_tokens: int) -> None:
         self.encoder = encoder_for(tokenizer)
+        self.passage_first = settings.passage_first
         self.size = min(settings.window_tokens, max_tokens)
         shrink = self.size / settings.window_tokens  # for a model with fewer positions than a window
         self.question_tokens = max(1, int(settings.question_tokens * shrink))
@@ -121,7 +124,8 @@ class Cutter:
         windows = []
         for first in firsts:
             part = slice(first, first + room)
-            ids, types, offset = self.encoder.join(question, passage.ids[part])
+            pair = (passage.ids[part], question) if self.passage_first else (question, passage.ids[part])
+            ids, types, offset = self.encoder.join(*pair, marked=0 if self.passage_first else 1)
             null = len(ids) - 1 if ids[-1] == self.encoder.null_id else 0
             windows.append(Window(ids, types, offset, first, passage.starts[part], passage.ends[part], null))
         return windows

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import combinations
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 import torch
@@ -11,6 +12,8 @@ from tta_lib.data.example import Example, Span, overlaps
 from tta_lib.disk import PathLike
 from tta_lib.errors import InputError
 from tta_lib.models.devices import memory_for_models
+from tta_lib.models.engines.rowwise import RowwiseEngine
+from tta_lib.models.loading import commit_of
 from tta_lib.models.reader import Reader
 
 Source = PathLike | Reader
@@ -30,14 +33,58 @@ class Pool:
     def __init__(self, sources: Sequence[Source], settings: dict[str, Any]) -> None:
         if isinstance(sources, str | Reader) or not hasattr(sources, "__len__") or not sources:
             raise InputError("`sources` must be a list of at least one model name, folder or Reader.")
-        self.sources = list(sources)
-        self.readers = [load_source(source, settings) for source in sources]
-        self.described = [{"name": reader.name, "fingerprint": reader.fingerprint()} for reader in self.readers]
+        self.sources: list[Source] = []
+        self.readers: list[Reader] = []
+        self.described: list[dict[str, Any]] = []
+        self._settings = settings
+        self._sharing: WeakSet[RowwiseEngine] = WeakSet()
+        for source in sources:
+            self.add(source)
         self.budget = memory_for_models(self.readers[0].device)
         self.host = torch.device("cpu")
         self.merged: tuple[int, ...] = ()
         """The arms that became one model, in the place of the first."""
         self._resident: list[Reader] = []
+
+    def add(self, source: Source) -> None:
+        reader = self._loaded(source)
+        described = {
+            "name": reader.name,
+            "fingerprint": reader.fingerprint(),
+            "tokenizer": reader.cutter.encoder.behaviour,
+        }
+        if revision := None if isinstance(source, Reader) else commit_of(reader.name):
+            reader.name = reader.name.partition("@")[0]
+            source, described = f"{reader.name}@{revision}", described | {"name": reader.name, "revision": revision}
+        self.sources.append(source)
+        self.readers.append(reader)
+        self.described.append(described)
+
+    def remove_last(self) -> None:
+        del self.sources[-1], self.readers[-1], self.described[-1]
+
+    def unadapted(self, arm: int) -> Reader:
+        """A source as it was when it joined."""
+        reader = self._loaded(self.sources[arm])
+        if reader.fingerprint() != self.described[arm]["fingerprint"]:
+            raise InputError(f"The weights of {reader.name} have changed since the session began.")
+        reader.name = self.described[arm]["name"]
+        return reader
+
+    def reset(self) -> None:
+        """Forget all learning."""
+        self._resident = []
+        for arm, reader in enumerate(self.readers):
+            if reader.steps or self.merged[:1] == (arm,) or reader.optimiser.state:
+                self.readers[arm] = self.unadapted(arm)
+        self.merged = ()
+
+    def _loaded(self, source: Source) -> Reader:
+        reader = load_source(source, self._settings)
+        if isinstance(reader.engine, RowwiseEngine):
+            reader.engine.sharing = self._sharing
+            self._sharing.add(reader.engine)
+        return reader
 
     def __len__(self) -> int:
         return len(self.readers)
@@ -52,14 +99,13 @@ class Pool:
         return reader
 
     def require_unchanged(self, stored: list[dict[str, str]]) -> None:
+        remedy = "Pass the same sources in the same order, or choose another `folder`."
         if len(stored) != len(self.described):
-            raise InputError(f"The session began with {len(stored)} sources, not {len(self.described)}.")
+            raise InputError(f"This session has {len(stored)} sources, not {len(self.described)}. {remedy}")
         for position, (then, now) in enumerate(zip(stored, self.described, strict=True), 1):
-            if then["fingerprint"] != now["fingerprint"]:
-                raise InputError(
-                    f"Source {position} has changed: the weights of {now['name']} are not those of {then['name']} when "
-                    "the session began. Pass the original sources in their order, or start in another folder."
-                )
+            for key, part in (("fingerprint", "other weights"), ("tokenizer", "another tokenizer")):
+                if then.get(key, now[key]) != now[key]:
+                    raise InputError(f"Source {position} has changed: {now['name']} has {part}. {remedy}")
 
     def require_one_tokenizer(self, purpose: str) -> None:
         if len({reader.cutter.encoder.fingerprint for reader in self.readers}) > 1:

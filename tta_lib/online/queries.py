@@ -1,7 +1,7 @@
 """What is put to a user, and what comes back."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 from tta_lib.data.example import Example, Span
@@ -13,9 +13,13 @@ class Choice(StrEnum):
     """Wrong, or no preference: a trial without reward."""
     SKIP = "skip"
     """Not judged: counts as nothing."""
+    BOTH_RIGHT = "both_right"
+    """A tie between two right answers."""
+    BOTH_WRONG = "both_wrong"
+    """A tie between two wrong answers."""
 
 
-NEITHER, SKIP = Choice.NEITHER, Choice.SKIP
+NEITHER, SKIP, BOTH_RIGHT, BOTH_WRONG = Choice
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +33,7 @@ class Query:
     example: Example
     """The question and its passage, without gold answers."""
     arms: tuple[int, ...]
-    """The sources that answered, by their place in `sources`."""
+    """The sources that answered, by their place in `sources`. Empty for a row of another system's log."""
     candidates: tuple[Span, ...]
     """The one or two answers to show."""
     reserve: tuple[Span, ...] = ()
@@ -49,7 +53,13 @@ class Verdict:
     query: Query
     """What was shown."""
     choice: int | Choice
-    """An index into its candidates, `NEITHER` or `SKIP`."""
+    """An index into its candidates, `NEITHER`, `BOTH_RIGHT`, `BOTH_WRONG` or `SKIP`."""
+    correction: Span | None = None
+    """The right answer, if a judge gave it."""
+    judge: str = field(default="", compare=False)
+    """Who judged the query first."""
+    grade: float | None = None
+    """From 0 for wrong to 1 for right, for a lone answer in another system's log."""
 
     @property
     def winner(self) -> Span | None:

@@ -1,7 +1,5 @@
 """How a session is doing: standings, the comparison with the best source, and the model card."""
 
-import html
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,11 +11,10 @@ from huggingface_hub import ModelCardData
 from tta_lib._version import __version__
 from tta_lib.data.example import Example, Span
 from tta_lib.data.metrics import labelled, score_answer
-from tta_lib.errors import InputError
+from tta_lib.highlight import as_markdown
 from tta_lib.intervals import Interval, paired_bootstrap, wilson
-from tta_lib.models.settings import ModelSettings
+from tta_lib.models.reader import Reader
 from tta_lib.names import short_name
-from tta_lib.online.pool import load_source
 from tta_lib.online.state import SessionState
 
 
@@ -75,11 +72,9 @@ def summarise(session: SessionState, examples: Sequence[Example]) -> Summary:
         return np.array([100 * score_answer(e, span.text)[1] for e, span in zip(examples, spans, strict=True)])
 
     before: dict[tuple[str, int], np.ndarray] = {}
-    for source, described in zip(session.pool.sources, session.pool.described, strict=True):
-        reader = load_source(source, session.settings.part(ModelSettings))
-        if reader.fingerprint() != described["fingerprint"]:
-            raise InputError(f"The weights of {reader.name} have changed since the session began.")
-        before[reader.name, len(before)] = f1(reader.answer(examples))
+    for arm in range(len(session.pool.sources)):
+        reader = session.pool.unadapted(arm)
+        before[reader.name, arm] = f1(reader.answer(examples))
     best = max(before, key=lambda key: before[key].mean())
     after = f1(session.answer(examples))
     asked = {(query.example.question, query.example.context) for query in session.ledger.queries.values()}
@@ -99,8 +94,26 @@ def _public_name(name: str) -> str:
     return short_name(name) if Path(name).is_absolute() else name
 
 
-def _markdown(text: str) -> str:
-    return re.sub(r"([\\`*_\[\]|])", r"\\\1", html.escape(" ".join(text.split()), quote=False))
+def usage_snippet(reader: Reader, folder: str) -> str:
+    """Code that answers with an export, with transformers alone. It reads one window of the passage."""
+    first, settings = reader.cutter.passage_first, reader.settings
+    pair = "passage, question" if first else "question, passage"
+    return f"""import torch
+from transformers import AutoModelForQuestionAnswering, AutoTokenizer
+
+tokenizer = AutoTokenizer.from_pretrained({folder!r})
+model = AutoModelForQuestionAnswering.from_pretrained({folder!r})
+
+question, passage = "When does the ferry leave?", "The ferry to Delft leaves at nine."
+inputs = tokenizer({pair}, return_tensors="pt", truncation=True, max_length={reader.cutter.size})
+with torch.no_grad():
+    output = model(**inputs)
+start, end = output.start_logits[0].tolist(), output.end_logits[0].tolist()
+inside = [at for at, part in enumerate(inputs.sequence_ids()) if part == {int(not first)}]
+score, a, b = max((start[a] + end[b], a, b) for a in inside for b in inside if 0 <= b - a < {settings.answer_tokens})
+answer = passage[inputs.token_to_chars(a).start : inputs.token_to_chars(b).end].strip()
+print({'"" if start[0] + end[0] > score else ' * settings.abstain}answer)
+"""
 
 
 def model_card(session: SessionState, summary: Summary | None) -> str:
@@ -117,16 +130,16 @@ def model_card(session: SessionState, summary: Summary | None) -> str:
         else "The source model's licence and limits apply."
     )
     rows = "\n".join(
-        f"| {_markdown(_public_name(s.name))} | {s.trials:.0f} | {s.mean:.2f} ({s.low:.2f} to {s.high:.2f}) |"
+        f"| {as_markdown(_public_name(s.name))} | {s.trials:.0f} | {s.mean:.2f} ({s.low:.2f} to {s.high:.2f}) |"
         for s in standings(session)
     )
     return f"""---
 {metadata.to_yaml()}
 ---
 
-# {_markdown(title)}, adapted from feedback
+# {as_markdown(title)}, adapted from feedback
 
-tta_lib {__version__} chose and adapted this extractive-QA model with {_markdown(session.method.name)}.
+tta_lib {__version__} chose and adapted this extractive-QA model with {as_markdown(session.method.name)}.
 It took {reader.steps} updates at learning rate {reader.learning_rate:g}, seed {settings.seed}. The session had \
 {len(session.verdicts)} verdicts and had learned from {session.learned}. {terms}
 
@@ -136,7 +149,7 @@ It took {reader.steps} updates at learning rate {reader.learning_rate:g}, seed {
 
 ## Evaluation
 
-{_markdown(str(summary)) if summary else "Not compared with the sources on labelled questions."}
+{as_markdown(str(summary)) if summary else "Not compared with the sources on labelled questions."}
 
 ## Use
 
@@ -144,4 +157,7 @@ Load it with `AutoModelForQuestionAnswering` and `AutoTokenizer`. The answer is 
 {settings.answer_tokens} tokens, with the highest sum of start and end logit. Long passages were read in windows of
 {reader.cutter.size} tokens that start {reader.cutter.step} tokens apart.\
 {" The first token stands for no answer." if settings.abstain else ""}
+
+```python
+{usage_snippet(reader, "PATH_OF_THIS_FOLDER")}```
 """

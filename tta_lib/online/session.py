@@ -1,34 +1,26 @@
 """The one update loop: `ask`, then `tell`."""
 
-import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
 from tta_lib.data.example import Example, Span
 from tta_lib.disk import PathLike
-from tta_lib.errors import InputError, RunError
+from tta_lib.errors import InputError
 from tta_lib.online import review, startup
-from tta_lib.online.feedback import sheets
+from tta_lib.online.feedback import agreement, logs, sheets
+from tta_lib.online.journalled import JournalledState
 from tta_lib.online.methods.definition import Method
 from tta_lib.online.pool import Source
 from tta_lib.online.queries import Choice, Query, Verdict, askable
-from tta_lib.online.state import SessionState
 from tta_lib.online.store.branching import branch
-from tta_lib.online.store.journal import Event
-from tta_lib.online.store.session_store import Store
+from tta_lib.revisions import Event
+from tta_lib.seeding import digest
 
 
-class Session(SessionState):
+class Session(JournalledState):
     """Picks and adapts a model from verdicts. Every change is first written to the journal, then applied."""
-
-    def __init__(self, opened: startup.Opened) -> None:
-        super().__init__(opened.settings, opened.method, opened.pool)
-        self.folder = opened.folder
-        self._store = Store(opened.journal, opened.lock, opened.settings.checkpoint_seconds)
-        self._guard = threading.RLock()
-        self._selected: tuple[int, ...] | None = None
 
     @classmethod
     def open(
@@ -59,66 +51,151 @@ class Session(SessionState):
         with startup.opened(folder, sources, method, settings, read_only, verdicts, experiment) as (parts, events):
             session = cls(parts)
             parts.begin()
-            session._replay(events, session._store.checkpoint_within(events))
+            session._restore(lambda: events)
+            session.catch_up()
         return session
 
     def ask(self, examples: Iterable[Example]) -> list[Query]:
         """Choose arms once, and return a query for each example. Gold answers are stripped."""
         questions = askable(examples)
-        with self._writing():
+        with self._models:
+            self._require_open()
             if not questions:
                 return []
             if any(example.window is not None for example in questions):
                 self.pool.require_one_tokenizer("A stream of windows (the authors' protocol)")
             self._merge_if_due()
-            # An ask that fails leaves its selection to the next, so the policy is called once for each logged ask.
-            arms = self._selected = self._selected or self._select()
-            learning = self.method.learns and not self.settings.offline
-            rankings = [self.pool[arm].propose(questions, self.method.depth, keep=learning) for arm in arms]
+            with self._guard:
+                # An ask that fails leaves its selection to the next, so the policy is called once for each logged ask.
+                arms = self._selected = self._selected or self._select()
+            learns_next = self.method.learns and not self.settings.offline and not self._background
+            rankings = [self.pool[arm].propose(questions, self.method.depth, keep=learns_next) for arm in arms]
             offers = [self.method.show(spans) for spans in zip(*rankings, strict=True)]
-            queries = self._commit(self.ledger.ask_event(arms, questions, offers))
-            self._selected = None
-            return queries
+            with self._writing():
+                return self._commit(self.ledger.ask_event(arms, questions, offers))
 
-    def tell(self, query_id: str, choice: int | Choice) -> None:
+    def ask_new(self, examples: Iterable[Example], count: int) -> list[Query]:
+        """`ask` the first `count` examples that this session has not asked."""
+        if not isinstance(count, int) or count < 0:
+            raise InputError(f"count must be a whole number of at least 0, not {count!r}.")
+        with self._models:
+            with self._guard:
+                new = list(islice(self.ledger.unasked(examples), count))
+            return self.ask(new)
+
+    def tell(self, query_id: str, choice: int | Choice, judge: str = "") -> None:
         """Record a verdict, which is on disk when this returns. A repeat does nothing.
 
         Args:
             query_id: The `id` of a query that `ask` returned.
-            choice: An index into the query's candidates, `NEITHER` or `SKIP`.
+            choice: An index into the query's candidates, `NEITHER`, `BOTH_RIGHT`, `BOTH_WRONG` or `SKIP`.
+            judge: Who says so. Several may judge one query: it counts once, with the majority's verdict or the first.
 
         Raises:
-            TTAError: The id or the index is unknown, or the query has another verdict. Nothing is written.
+            TTAError: The id or the index is unknown, or this judge gave another verdict. Nothing is written.
         """
         with self._writing():
-            if event := self.ledger.verdict_event(query_id, choice):
-                self._commit(event | self._rewards(Verdict(self.ledger.find(query_id), event["choice"])))
+            self._commit_verdict(self.ledger.verdict_event(query_id, choice, judge))
+
+    def correct(self, query_id: str, answer: str | Span, judge: str = "") -> None:
+        """Record the right answer: a text from the passage, a `Span` or `NO_ANSWER`. It is learned as a label."""
+        with self._writing():
+            self._commit_verdict(self.ledger.correction_event(query_id, answer, judge))
+
+    def undo(self) -> Verdict:
+        """Take back the last verdict, correction or skip that a person gave, and return it.
+
+        Its query is pending again, and the weights become those of a session without it.
+        """
+        with self._writing():
+            if not self.ledger.by_people:
+                raise InputError("There is no verdict to undo.")
+            last = self.ledger.by_people[-1]
+            self._commit({"event": "undo", "of": last["n"]})
+            return self.ledger.verdict_of(last | {"counted": last})
 
     def flush(self) -> None:
         """Step on the verdicts of an unfinished batch."""
         with self._writing():
-            if self.learned < len(self.verdicts) and not self.settings.offline:
+            if self._batched < len(self.verdicts) and not self.settings.offline:
                 self._commit({"event": "flush"})
+        self.catch_up()
 
     def fine_tune(self, epochs: int = 1) -> None:
         """Train the chosen model on the whole journal: the second half of the offline mode."""
         if not isinstance(epochs, int) or epochs < 1:
             raise InputError(f"epochs must be a whole number of at least 1, not {epochs!r}.")
-        with self._writing():
-            self._commit({"event": "fine_tune", "epochs": epochs})
+        with self._models, self._writing():
+            self.catch_up()
+            # It is logged only once it is done, so that an interrupted call can simply be made again.
+            self._updates.torn = True
+            self._fine_tuning(epochs)()
+            self._updates.reached = self._store.next_number
+            self._updates.finished = self._store.append({"event": "fine_tune", "epochs": epochs})
+            self._apply(self._updates.finished)
+            self._updates.torn = False
 
     def note(self, **content: Any) -> None:
         """Log something beside the verdicts, such as an evaluation. `notes` holds them."""
         with self._writing():
             self._commit({"event": "note", "content": content})
 
+    def add_source(self, source: Source) -> int:
+        """Let another source join, and return its arm. It starts untried, and learns from the verdicts to come."""
+        if self.method.oracle or self.method.combine:
+            raise InputError(f"{self.method.name} does not choose among sources, so none can join.")
+        with self._models, self._writing():
+            self.pool.add(source)
+            *others, new = [(each["fingerprint"], each["tokenizer"]) for each in self.pool.described]
+            try:
+                if new not in others:
+                    self._commit({"event": "source", "source": self.pool.described[-1]})
+            finally:
+                if len(self.pool) > self.policy.arms:
+                    self.pool.remove_last()
+            return [*others, new].index(new)
+
+    def learn_from(
+        self, log: Any, *, columns: Mapping[str, str] | None = None, words: Mapping[Any, Any] | None = None,
+        no_answer: str | None = None, encoding: str | None = None,
+    ) -> int:  # fmt: skip
+        """Learn from feedback that another system collected, and return how many rows were new.
+
+        Args:
+            log: A file or a DataFrame, with a question, a passage, the answer that was shown and a verdict in each row.
+            columns: Maps `question`, `context`, `answer`, `verdict`, `start`, `second`, `correction` and `judge` to
+                unusual names.
+            words: Maps the log's verdicts to the kit's words or to grades: `{5: "right", 4: 0.75, 1: "wrong"}`.
+            no_answer: The text that stands for "no answer".
+            encoding: The file's encoding, if it is guessed wrongly.
+
+        Raises:
+            TTAError: A row cannot be read. Nothing is imported.
+        """
+        rows = logs.read_log(log, columns, words, no_answer, encoding)
+        with self._models:
+            self._require_open()
+            self.catch_up()
+            events = logs.new_events(rows, self)
+            with self._writing():
+                for event in events:
+                    self._commit(event)
+        return len(events)
+
     def answer(self, examples: Sequence[Example]) -> list[Span]:
-        with self._guard:
+        with self._models:
+            self.catch_up()
             return super().answer(examples)
 
     def standings(self) -> list[review.Standing]:
         """Each model's mean reward, with a 95% interval."""
-        return review.standings(self)
+        with self._guard:
+            return review.standings(self)
+
+    def agreement(self) -> agreement.Agreement:
+        """How far the judges agree, and the queries on which they do not."""
+        with self._guard:
+            return agreement.measure(self.ledger)
 
     def summary(self, labelled: Sequence[Example]) -> review.Summary:
         """Whether the adapted model beats the best source on these labelled questions."""
@@ -128,73 +205,66 @@ class Session(SessionState):
         """Write the adapted model as a plain Hugging Face folder, with a card that quotes `summary` if given."""
         if self.method.combine == "votes":
             raise InputError("An ensemble is all of its sources, not one model to export.")
-        with self._guard:
+        with self._models, self._guard:
+            self.catch_up()
             return self.pool[self.best()].save(folder, review.model_card(self, summary))
 
-    def export_pending(self, path: PathLike) -> Path:
-        """Write the pending queries as a spreadsheet (.xlsx or .csv) with an empty verdict column."""
-        return sheets.write_queries(path, self.pending, self.settings.seed)
+    def export_name(self, summary: review.Summary | None = None) -> str:
+        """A folder name that changes whenever the export would."""
+        with self._models, self._guard:
+            self.catch_up()
+            content = digest(self.pool.readers[self.best()].fingerprint(), review.model_card(self, summary))
+            return f"after-{len(self.verdicts)}-verdicts-{content[:6]}"
 
-    def import_verdicts(self, path: PathLike) -> int:
-        """Tell the verdicts of a filled-in sheet, or none if a row is wrong. Returns how many were new."""
-        choices = sheets.read_verdicts(path, self.ledger, self.settings.seed)
-        for query_id, choice in choices.items():
-            self.tell(query_id, choice)
-        return len(choices)
+    def export_pending(self, path: PathLike, judge: str = "", second_opinions: bool = False) -> Path:
+        """Write the pending queries as a spreadsheet (.xlsx or .csv) with an empty verdict column.
+
+        The sheet carries the `judge`'s name. With `second_opinions`, it also has the queries that only others judged.
+        """
+        with self._guard:
+            queries = self.ledger.judged_by_others(judge) * second_opinions + self.pending
+        return sheets.write_queries(path, queries, self._sides_seed, judge)
+
+    def import_verdicts(self, path: PathLike, judge: str = "") -> int:
+        """Tell the verdicts of a filled-in sheet, or none if a row is wrong. Returns how many were new.
+
+        `judge` stands for the rows that name none.
+        """
+        with self._writing():
+            rows = sheets.read_verdicts(path, self.ledger, self._sides_seed, judge)
+            for row in rows:
+                for event in row.events(self.ledger):
+                    self._commit_verdict(event)
+        return len(rows)
 
     def rewind(self, verdicts: int | None, to: PathLike, **settings: Any) -> Self:
-        """A new session in the folder `to`, from the first `verdicts` verdicts. This one stays as it is."""
-        branch(self.folder, to, verdicts, settings)
+        """A new session in the folder `to`, from the first `verdicts` verdicts. This one stays as it is.
+
+        The new one takes its folder's lock when it is first written to, so you can also open `to` anew.
+        """
+        sources = self.pool.sources[: branch(self.folder, to, verdicts, settings)]
         machine = self.settings.model_dump(include=set(self.settings.INCIDENTAL))
-        return self.open(to, self.pool.sources, self.method, **{**machine, **settings})
+        session = self.open(to, sources, self.method, **{**machine, **settings})
+        session.checkpoint()
+        session._store.release()
+        return session
 
-    def checkpoint(self) -> None:
-        """Save the weights now, so that a resume need not compute them again."""
-        with self._writing():
-            self._store.checkpoint(self.pool.readers, self._weights_changed_by)
-
-    def close(self, checkpoint: bool = True) -> None:
-        """Let another writer open the folder. A `with` block does this too."""
-        with self._guard, closing(self._store):
-            if checkpoint and self._store.writable:
-                self.checkpoint()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        with self._guard:
-            if not self._store.writable:
-                raise RunError(f"This session is closed or read-only. Open {self.folder} again to go on.")
-            yield
+    def _commit_verdict(self, event: Event | None) -> None:
+        if event:
+            self._commit(event | self._rewards(self.ledger.verdict_of(event)))
 
     def _merge_if_due(self) -> None:
         # A fresh mean needs some steps to catch up with its parts, so this comes before more questions and never last.
-        arms = self._merger.to_merge()
+        with self._writing():
+            arms, questions = self._merger.to_merge(), self.verdicts
         if arms and self.pool.readers[arms[0]].steps and not self.settings.offline:
-            questions = [verdict.query.example for verdict in self.verdicts]
-            self._commit({"event": "merge", "arms": self.pool.mergeable(arms, questions)})
-            self._selected = None
+            merging = self.pool.mergeable(arms, [verdict.query.example for verdict in questions])
+            with self._writing():
+                self._commit({"event": "merge", "arms": merging})
+                self._selected = None
 
     def _select(self) -> tuple[int, ...]:
         arms = tuple(int(arm) for arm in self.policy.select())
         if not arms or len(set(arms)) < len(arms) or not all(0 <= arm < len(self.pool) for arm in arms):
             raise InputError(f"The policy selected {arms}; arms must be distinct and below {len(self.pool)}.")
         return arms
-
-    def _commit(self, event: Event) -> Any:
-        written = None
-        try:
-            written = self._store.append(event)
-            result = self._apply(written)
-        except BaseException as error:
-            if written or not isinstance(error, RunError):  # memory may be halfway through a step
-                self.close(checkpoint=False)
-            raise
-        if self._store.checkpoint_due:
-            self.checkpoint()
-        return result

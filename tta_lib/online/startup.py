@@ -4,12 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from filelock import BaseFileLock
 
-from tta_lib.disk import PathLike
+from tta_lib.disk import PathLike, write_json
 from tta_lib.errors import InputError
+from tta_lib.models.reader import Reader
 from tta_lib.models.settings import ModelSettings
 from tta_lib.online.methods.definition import Method
 from tta_lib.online.methods.table import METHODS, built_in
@@ -29,6 +30,8 @@ class Opened:
     journal: Journal
     lock: BaseFileLock | None
     new_config: dict[str, Any] | None
+    sides_seed: int | None = None
+    """Where a rewind changed the seed: the first one, by which sheets already out were shuffled."""
 
     def begin(self) -> None:
         """Write a new session's first files. `config.json` comes last, and makes the folder a session."""
@@ -68,10 +71,12 @@ def opened(
             if not journal.path.exists():
                 raise InputError(f"{journal.path} is missing. Restore it from a copy.")
             events = until_verdict(journal.read(), verdicts)
-        names = [source["name"] for source in config["sources"]] if config else []
-        pool = Pool(names if sources is None else sources, settings.part(ModelSettings))
+        stored = [*config["sources"], *(e["source"] for e in events if e["event"] == "source")] if config else []
+        pool = Pool(_located(stored, config, sources) if config else cast(Any, sources), settings.part(ModelSettings))
         if config:
-            pool.require_unchanged(config["sources"])
+            pool.require_unchanged(stored)
+            if lock:
+                _remember_moves(folder, config, stored, pool)
         if chosen.combine == "weights":
             pool.merge()
         new = {
@@ -80,11 +85,43 @@ def opened(
             "sources": pool.described,
             "experiment": experiment,
         }
-        yield Opened(folder, settings, chosen, pool, journal, lock, None if config else new), events
+        yield (
+            Opened(
+                folder, settings, chosen, pool, journal, lock, None if config else new, (config or {}).get("sides_seed")
+            ),
+            events,
+        )
     except BaseException:
         if lock:
             lock.release()
         raise
+
+
+def _located(stored: list[dict[str, str]], config: Mapping[str, Any], given: Sequence[Source] | None) -> Any:
+    """Where to load each source from. One on the hub is loaded at its stored commit, wherever its branch has gone."""
+    known = [
+        config.get("moved", {}).get(each["fingerprint"]) or "@".join(filter(None, [each["name"], each.get("revision")]))
+        for each in stored
+    ]
+    if given is None or not isinstance(given, list | tuple):
+        return known if given is None else given
+    pinned = [place if place.startswith(f"{source}@") else source for source, place in zip(given, known, strict=False)]
+    # Sources that joined later need not be named again.
+    return [*pinned, *given[len(known) :], *(known[len(given) :] if len(given) >= len(config["sources"]) else ())]
+
+
+def _remember_moves(folder: Path, config: dict[str, Any], stored: list[dict[str, str]], pool: Pool) -> None:
+    now = [
+        source if "revision" in each else each["name"]
+        for source, each in zip(pool.sources, pool.described, strict=True)
+    ]
+    moved = {
+        each["fingerprint"]: place
+        for each, source, place, before in zip(stored, pool.sources, now, _located(stored, config, None), strict=True)
+        if place != before and not isinstance(source, Reader)
+    }
+    if moved:
+        write_json(folder / "config.json", config | {"moved": config.get("moved", {}) | moved})
 
 
 def _resolve(

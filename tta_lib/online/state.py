@@ -1,22 +1,24 @@
-"""What a journal's events add up to: the ledger, the policy's counts and the models' weights."""
+"""What a journal's events add up to: the ledger, the policy's counts, and the updates that the weights need."""
 
 import math
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from tta_lib.data.example import Example, Span
-from tta_lib.errors import InputError, RunError
-from tta_lib.models.checkpoint import Checkpoint
+from tta_lib.errors import InputError
 from tta_lib.models.reader import Lesson
 from tta_lib.models.training import fine_tune
 from tta_lib.online.methods.definition import Method
+from tta_lib.online.methods.lessons import from_log
 from tta_lib.online.methods.policies import Policy
 from tta_lib.online.pool import Pool
 from tta_lib.online.queries import SKIP, Query, Verdict
 from tta_lib.online.settings import SessionSettings
-from tta_lib.online.store.journal import Event
 from tta_lib.online.store.ledger import Ledger
+from tta_lib.online.updates import Update, Updates
+from tta_lib.revisions import Event, revised
 from tta_lib.seeding import rng
 
 
@@ -25,17 +27,29 @@ class SessionState:
 
     def __init__(self, settings: SessionSettings, method: Method, pool: Pool) -> None:
         self.settings, self.method, self.pool = settings, method, pool
-        self.policy = method.policy(len(pool), settings.seed)
-        if not isinstance(self.policy, Policy):
-            raise InputError(f"The policy of {method.name!r} must be a subclass of tta_lib.Policy.")
-        self.policy.untried_bonus = 1.0 if settings.untried_bonus == "one" else math.inf
+        self._updates = Updates()
+        self._replay([])
+
+    def _replay(self, events: Sequence[Event]) -> None:
+        """Start over from these events. Updates are planned only for those that the weights have not reached."""
         self.ledger = Ledger()
         self.notes: list[dict[str, Any]] = []
-        self.learned = 0
-        """How many of the verdicts the models have stepped on."""
-        self._merger = method.merge(self.policy)
-        self._weights_changed_by: Event | None = None
-        self._checkpointed_until = -1
+        self._batched = 0
+        self._selected: tuple[int, ...] | None = None
+        self._updates.waiting.clear()
+        self._use_policy(len(self.pool) - sum(event["event"] == "source" for event in events))
+        kept, self._changes = revised(events)
+        for event in kept:
+            if event["event"] == "ask":
+                self.policy.select()  # keeps a policy's own state in step; the logged arms are what counts
+            self._apply(event)
+
+    def _use_policy(self, arms: int) -> None:
+        self.policy = self.method.policy(arms, self.settings.seed)
+        if not isinstance(self.policy, Policy):
+            raise InputError(f"The policy of {self.method.name!r} must be a subclass of tta_lib.Policy.")
+        self.policy.untried_bonus = 1.0 if self.settings.untried_bonus == "one" else math.inf
+        self._merger = self.method.merge(self.policy)
 
     @property
     def pending(self) -> list[Query]:
@@ -43,8 +57,23 @@ class SessionState:
         return list(self.ledger.pending.values())
 
     @property
+    def skipped(self) -> list[Query]:
+        """The queries that were only skipped. `tell` still takes a verdict on them."""
+        return [self.ledger.queries[query] for query, choice in self.ledger.choices.items() if choice is SKIP]
+
+    @property
+    def learned(self) -> int:
+        """How many of the verdicts the models have stepped on."""
+        return 0 if self._updates.stale else self._updates.learned
+
+    @property
+    def lag(self) -> int:
+        """How many verdicts of complete batches wait for learning in the background."""
+        return self._batched - self.learned
+
+    @property
     def verdicts(self) -> list[Verdict]:
-        """The verdicts in the order in which they came, without skips."""
+        """One verdict for each judged query, in the order in which they came. Skips are left out."""
         return self.ledger.verdicts
 
     @property
@@ -67,21 +96,6 @@ class SessionState:
         """Logged with a verdict for reports, which cannot run a method's code. A replay computes them again."""
         return {} if verdict.choice is SKIP else {"rewards": [round(float(r), 4) for r in self.method.credit(verdict)]}
 
-    def _replay(self, events: Sequence[Event], checkpoint: Checkpoint | None) -> None:
-        """Apply stored events. Up to the checkpoint nothing is learned, as it holds the result."""
-        self._checkpointed_until = checkpoint.position["n"] if checkpoint else -1
-        for event in events:
-            if event["event"] == "ask":
-                self.policy.select()  # keeps a policy's own state in step; the logged arms are what counts
-            try:
-                self._apply(event)
-            except RunError as error:
-                raise RunError(
-                    f"{error} `tta rewind` copies the verdicts into a session with other settings."
-                ) from error
-            if checkpoint and event["n"] == self._checkpointed_until:
-                checkpoint.restore(self.pool.readers)
-
     def _apply(self, event: Event) -> Any:
         if not (handler := getattr(self, f"_on_{event['event']}", None)):
             raise InputError(
@@ -90,53 +104,94 @@ class SessionState:
         return handler(event)
 
     def _on_ask(self, event: Event) -> list[Query]:
+        self._selected = None
         self.policy.expect(event["arms"], len(event["queries"]))
         return self.ledger.add_ask(event)
 
     def _on_verdict(self, event: Event) -> None:
-        verdict = self.ledger.add_verdict(event)
-        self.policy.expect(verdict.query.arms, -1)
-        if verdict.choice is not SKIP:
-            self.policy.update(verdict.query.arms, self.method.credit(verdict), 1)
-        if not self.settings.offline and len(self.verdicts) - self.learned >= self.settings.batch_size:
-            self._on_flush(event)
+        if query := self.ledger.pending.get(event["query"]):
+            self.policy.expect(query.arms, -1)
+        before, verdict = len(self.verdicts), self.ledger.add_verdict(event)
+        if len(self.verdicts) > before:
+            self._credit(verdict, event)
+            if not self.settings.offline and len(self.verdicts) - self._batched >= self.settings.batch_size:
+                self._on_flush(event)
+
+    def _on_logged(self, event: Event) -> None:
+        self.ledger.add_logged(event)
+        self._on_verdict(event)
 
     def _on_flush(self, event: Event) -> None:
-        if self._must_learn(event):
-            self._step()
-        self.learned, self._weights_changed_by = len(self.verdicts), event
+        self._plan(event, self._step, len(self.verdicts))
 
     def _on_fine_tune(self, event: Event) -> None:
-        if self._must_learn(event) and (lessons := [lesson for _, lesson in self._lessons(self.verdicts)]):
-            fine_tune(self.pool[self.best()], lessons, epochs=event["epochs"], batch_size=self.settings.batch_size)
-        self.learned, self._weights_changed_by = len(self.verdicts), event
+        self._plan(event, lambda: [self._fine_tuning(event["epochs"])], len(self.verdicts))
 
     def _on_merge(self, event: Event) -> None:
         self._merger.merged(event["arms"])
         if len(event["arms"]) > 1:
-            self.pool.merge(event["arms"])  # also before a checkpoint, which leaves out the frozen weights
-            self._weights_changed_by = event
+            self._plan(event, lambda: [partial(self.pool.merge, event["arms"])], self._batched)
+
+    def _on_source(self, event: Event) -> None:
+        earlier, self._selected = self.policy, None
+        self._use_policy(earlier.arms + 1)
+        for verdict in self.verdicts:
+            self._credit(verdict, self.ledger.said[verdict.query.id][0])
+        self.policy.pending = earlier.pending
+        self.policy.carry_over(earlier)
 
     def _on_note(self, event: Event) -> None:
         self.notes.append(event["content"])
 
-    def _must_learn(self, event: Event) -> bool:
-        return event["n"] > self._checkpointed_until
+    def _credit(self, verdict: Verdict, event: Event) -> None:
+        if verdict.query.arms:
+            self.policy.update(verdict.query.arms, self.method.credit(verdict), 1)
+        else:
+            its = event.get("counted", event)
+            for arm, reward in zip(its["tried"], its["rewards"], strict=True):
+                self.policy.observe(arm, reward)
 
-    def _lessons(self, verdicts: Sequence[Verdict]) -> list[tuple[Verdict, Lesson]]:
-        teach = self.method.teach
-        return [(verdict, lesson) for verdict in verdicts if teach and (lesson := teach(verdict))]
+    def _plan(self, event: Event, work: Callable[[], list[Callable[[], object]]], verdicts: int) -> None:
+        updates = self._updates
+        if not updates.stale and event["n"] > updates.reached:
+            updates.waiting.append(Update(event, verdicts, deque(work())))
+        elif not updates.running:
+            updates.learned = verdicts
+        self._batched = verdicts
 
-    def _step(self) -> None:
-        batch = self.verdicts[self.learned :]
-        if again := min(round(self.settings.replay * len(batch)), self.learned):
-            earlier = rng(self.settings.seed, self.learned, "replay").choice(self.learned, again, replace=False)
+    def _lessons(self, verdicts: Sequence[Verdict]) -> Iterator[tuple[Verdict, Lesson]]:
+        for verdict in verdicts if (teach := self.method.teach) else ():
+            if verdict.correction:
+                yield verdict, Lesson(verdict.query.example, (verdict.correction,))
+            elif teach and (lesson := (teach if verdict.query.arms else from_log)(verdict)):
+                yield verdict, lesson
+
+    def _learners(self, verdict: Verdict) -> Sequence[int]:
+        if not verdict.query.arms:
+            return [0] if self.method.oracle else getattr(self.policy, "alive", range(self.policy.arms))
+        return verdict.query.arms if verdict.correction else self.method.learners(verdict, self.policy)
+
+    def _step(self) -> list[Callable[[], object]]:
+        batch = self.verdicts[self._batched :]
+        if again := min(round(self.settings.replay * len(batch)), self._batched):
+            earlier = rng(self.settings.seed, self._batched, "replay").choice(self._batched, again, replace=False)
             batch += [self.verdicts[index] for index in earlier]
         lessons: dict[int, list[Lesson]] = defaultdict(list)
         for verdict, lesson in self._lessons(batch):
-            for arm in self.method.learners(verdict, self.policy):
+            for arm in self._learners(verdict):
                 lessons[arm].append(lesson)
-        for arm, own in lessons.items():
-            self.pool[arm].learn(own, len(batch) if self.settings.loss_over == "batch" else None)
-        for reader in self.pool.readers:
-            reader.engine.forget()
+
+        def learn(arm: int) -> None:
+            self.pool[arm].learn(lessons[arm], len(batch) if self.settings.loss_over == "batch" else None)
+
+        def forget_graphs() -> None:
+            for reader in self.pool.readers:
+                reader.engine.forget()
+
+        return [*(partial(learn, arm) for arm in lessons), forget_graphs]
+
+    def _fine_tuning(self, epochs: int) -> Callable[[], object]:
+        arm, lessons = self.best(), [lesson for _, lesson in self._lessons(self.verdicts)]
+        return lambda: (
+            lessons and fine_tune(self.pool[arm], lessons, epochs=epochs, batch_size=self.settings.batch_size)
+        )

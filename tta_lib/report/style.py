@@ -65,7 +65,7 @@ class Plot(Figure):
 
     caption = ""
 
-    @wraps(Figure.__init__)
+    @wraps(Figure.__init__)  # type: ignore[misc]
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._rc = rc()

@@ -14,7 +14,7 @@ from tta_lib.models.reader import Reader
 from tta_lib.models.settings import ModelSettings
 from tta_lib.seeding import digest
 
-_READING = {"window_tokens", "window_step", "question_tokens", "answer_tokens", "abstain", "engine"}
+_READING = {"window_tokens", "window_step", "question_tokens", "answer_tokens", "abstain", "passage_first", "engine"}
 
 
 def cached_answers(source: str, settings: ModelSettings, dev: Sequence[Example], dev_fingerprint: str) -> list[Span]:

@@ -5,9 +5,19 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+
+def _onednn_works() -> bool:
+    """The call is private, so another release of torch may lack it or change it."""
+    try:
+        ones = torch.ones(2, 2)
+        return bool(torch.ops.mkldnn._linear_pointwise.default(ones, ones, None, "none", [], "").eq(2).all())
+    except (AttributeError, RuntimeError, TypeError):
+        return False
+
+
 # torch sends float32 products to MKL, which reaches under half of oneDNN's speed on AMD processors with AVX-512.
 # Without AVX-512 it is the faster of the two.
-_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+_ONEDNN = torch.backends.cpu.get_cpu_capability() == "AVX512" and _onednn_works()
 
 
 def product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

@@ -6,8 +6,9 @@ which is what makes a resumed run bit-identical.
 """
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
+from weakref import WeakSet
 
 import numpy as np
 import torch
@@ -59,6 +60,8 @@ class RowwiseEngine:
         self._width = config.hidden_size
         self._graphs: dict[tuple[bytes, int | None], Tensor] = {}
         self._graph_bytes = 0
+        self.sharing: Iterable[RowwiseEngine] = WeakSet([self])
+        """The engines whose kept graphs share one budget."""
 
     def _bert_layer(self, layer: Any) -> _Layer:
         attention, merged, dtype = layer.attention.self, layer.attention.output, self.dtype
@@ -80,7 +83,7 @@ class RowwiseEngine:
         for row in rows:
             size = len(row.ids)
             cost = len(self.layers) * size * (17 * self._width + 2 * self.heads * size) * self.dtype.itemsize
-            kept = keep and self._graph_bytes + cost <= KEPT_GRAPH_BYTES
+            kept = keep and sum(engine._graph_bytes for engine in self.sharing) + cost <= KEPT_GRAPH_BYTES
             with torch.set_grad_enabled(kept):
                 logits = self._forward(row, dropout_seed)
             if kept:

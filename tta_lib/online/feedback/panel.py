@@ -1,121 +1,161 @@
-"""An ipywidgets panel in which a person gives a `Session` its verdicts."""
+"""The panel in which a person gives a `Session` its verdicts. `panel.js` draws it."""
 
-import html
-from collections import Counter
+import threading
+import time
 from collections.abc import Sequence
-from functools import partial
+from pathlib import Path
 from typing import Any
 
-import ipywidgets as widgets
+import anywidget
+import traitlets
 
-from tta_lib.data.example import Example
-from tta_lib.errors import TTAError
-from tta_lib.highlight import COLOURS, highlighted
-from tta_lib.online.feedback.sheets import NO_ANSWER_TEXT, sides
-from tta_lib.online.queries import NEITHER, SKIP, Choice, Query
+from tta_lib.data.example import NO_ANSWER, Example
+from tta_lib.errors import InputError, TTAError
+from tta_lib.online.feedback.background import Background
+from tta_lib.online.feedback.words import BUTTONS, NO_ANSWER_TEXT, sides, worded
+from tta_lib.online.queries import Query, askable
 from tta_lib.online.session import Session
 
-_BUTTONS: dict[int, tuple[tuple[str, int | Choice], ...]] = {
-    1: (("Right", 0), ("Wrong", NEITHER), ("Skip", SKIP)),
-    2: (("A is better", 0), ("B is better", 1), ("No preference", NEITHER), ("Skip", SKIP)),
-}
+_REFRESH_SECONDS = 0.25
 
 
-class FeedbackPanel(widgets.HBox):
-    """Shows the pending queries, then the questions that the session has not asked. It keeps no state of its own."""
+class FeedbackPanel(anywidget.AnyWidget):
+    """Shows the pending queries, then the questions that the session has not asked.
 
-    def __init__(self, session: Session, examples: Sequence[Example], ask_size: int = 4) -> None:
-        self.session, self.ask_size = session, ask_size
-        asked = Counter(_key(query.example) for query in session.ledger.queries.values())
-        self.remaining = []
-        for example in examples:
-            asked[_key(example)] -= 1
-            if asked[_key(example)] < 0:
-                self.remaining.append(example)
-        self.query: Query | None = None
-        self.question, self.standing, self.message = widgets.HTML(), widgets.HTML(), widgets.HTML()
-        self.passage = widgets.HTML(layout={"max_height": "22em", "overflow": "auto"})
-        self.buttons = widgets.HBox(layout={"flex_flow": "row wrap"})
-        left = widgets.VBox([self.question, self.buttons, self.message, self.passage], layout={"flex": "3 1 0"})
-        super().__init__([left, widgets.VBox([self.standing], layout={"flex": "0 0 21em", "margin": "0 0 0 1.5em"})])
-        self._advance()
+    While it is open, a thread answers ahead and learns in the background.
 
-    def _judge(self, query: Query, choice: int | Choice, button: Any) -> None:
-        # Each query has its own buttons, so a double click cannot judge the next question unseen.
-        if query is self.query:
-            self._advance((query.id, choice))
+    Args:
+        session: An open session.
+        examples: The questions. They need no answers.
+        ask_size: Questions for each choice of sources.
+        judge: The name that verdicts carry. The panel has a field to change it.
+        new_questions: Go on although the session has so far asked none of these questions.
+    """
 
-    def _advance(self, verdict: tuple[str, int | Choice] | None = None) -> None:
-        self.message.value = ""
-        try:
-            if verdict:
-                self.session.tell(*verdict)
-            self.query = self._next_query()
-        except TTAError as error:  # a callback's exception would vanish into the log console
-            self.message.value = f'<p role="alert" style="color:#b00020">{html.escape(str(error))}</p>'
-        self._show()
+    _esm = Path(__file__).with_name("panel.js")
+    _css = Path(__file__).with_name("panel.css")
+    shown: Any = traitlets.Dict().tag(sync=True)
+    status: Any = traitlets.Dict().tag(sync=True)
 
-    def _next_query(self) -> Query | None:
-        while self.session.pending or self.remaining:
-            if not self.session.pending:
-                self.session.ask(self.remaining[: self.ask_size])
-                del self.remaining[: self.ask_size]
-            if not (query := self.session.pending[0]).identical:
-                return query
-            self.session.tell(query.id, NEITHER)
-        self.session.flush()
-        return None
-
-    def _show(self) -> None:
-        self.standing.value = _standing(self.session, len(self.remaining) + len(self.session.pending))
-        old, query = self.buttons.children, self.query
-        if query is None:
-            self.question.value = "" if self.message.value else "<h3>No questions are left.</h3>"
-            self.passage.value, self.buttons.children = "", ()
-        else:
-            order = sides(query, self.session.settings.seed)
-            shown = [query.candidates[index] for index in order]
-            answers = "".join(
-                f'<p style="line-height:1.5"><b>{"AB"[place] if len(shown) == 2 else "Answer"}:</b> '
-                f'<span style="background:{COLOURS[place]};color:#000;padding:.1em .3em">'
-                f"{html.escape(span.text or NO_ANSWER_TEXT)}</span></p>"
-                for place, span in enumerate(shown)
+    def __init__(
+        self,
+        session: Session,
+        examples: Sequence[Example],
+        ask_size: int = 4,
+        judge: str = "",
+        new_questions: bool = False,
+    ) -> None:
+        examples = askable(examples)
+        asked = any(query.arms for query in session.ledger.queries.values())
+        if asked and not new_questions and len(list(session.ledger.unasked(examples))) == len(examples) > 0:
+            raise InputError(
+                f"{session.folder} holds a session on other questions. Choose another `folder`, or set "
+                "new_questions=True to go on with these."
             )
-            question = f'<h3 dir="auto" style="line-height:1.3">{html.escape(query.example.question)}</h3>'
-            self.question.value = f'<div style="min-height:9em">{question}{answers}</div>'
-            self.passage.value = highlighted(query.example.context, [(span.start, span.end) for span in shown])
-            self.buttons.children = [self._button(query, text, order, side) for text, side in _BUTTONS[len(shown)]]
-        for button in old:
-            for widget in (button.layout, button.style, button):
-                widget.close()
+        super().__init__()
+        self.session, self.judge, self.second_opinions = session, judge, False
+        self.query: Query | None = None
+        self._first: list[str] = []
+        """Queries that come before the pending ones: taken back, or skipped and called up again."""
+        self._message, self._replies, self._lock = "", 0, threading.RLock()
+        self._background = Background(session, examples, ask_size)
+        self._unasked = (-1, 0)
+        self.on_msg(lambda _, action, buffers: self.act(**action))
+        self.refresh()
+        threading.Thread(target=self._follow, daemon=True).start()
 
-    def _button(self, query: Query, text: str, order: list[int], side: int | Choice) -> widgets.Button:
-        button = widgets.Button(description=text, layout={"width": "9em"})
-        if not isinstance(side, Choice):
-            button.style.button_color, button.style.text_color = COLOURS[side], "#000"
-        button.on_click(partial(self._judge, query, side if isinstance(side, Choice) else order[side]))
-        return button
+    def act(self, action: str, query: str | None = None, **details: Any) -> None:
+        # What a key or a click does. One that was meant for a query no longer shown does nothing.
+        with self._lock:
+            self._message = ""
+            try:
+                if not self._background.running:
+                    pass
+                elif action == "undo":
+                    undone = self.session.undo()
+                    self._first.insert(0, undone.query.id)
+                    self.judge, order = undone.judge, sides(undone.query, self.session._sides_seed)
+                    self._message = f"Taken back: {worded(undone, order)}."
+                elif action == "skipped":
+                    self._first = [each.id for each in self.session.skipped]
+                elif action == "judge":
+                    self.judge, self.second_opinions = details["name"].strip(), details["second_opinions"]
+                elif self.query and query == self.query.id:
+                    self._judge(self.query, action, details)
+            except TTAError as error:  # a callback's exception would vanish into the log console
+                self._message = str(error)
+            finally:
+                self._replies += 1
+                self.refresh()
+                self._background.wake()
 
+    def _judge(self, query: Query, action: str, details: dict[str, Any]) -> None:
+        if action == "correct":
+            answer = query.example.span(*details["span"]) if "span" in details else details.get("text") or NO_ANSWER
+            self.session.correct(query.id, answer, self.judge)
+        else:
+            side = BUTTONS[len(query.candidates)][action]
+            choice = sides(query, self.session._sides_seed)[side] if isinstance(side, int) else side
+            self.session.tell(query.id, choice, self.judge)
+        self._first = [each for each in self._first if each != query.id]
 
-def _key(example: Example) -> tuple[str, str]:
-    """Not the id: row numbers shift when a file gains rows."""
-    return example.question, example.context
+    def refresh(self) -> None:
+        with self._lock:
+            with self.session._guard:
+                self.query = self._next() if self._background.running else None
+                shown, status = self._shown(self.query) if self.query else {}, self._status()
+            with self.hold_sync():
+                self.shown, self.status = shown, status
 
+    def close(self) -> None:
+        """Stop the background thread. The session stays open, and learns at each verdict again."""
+        if hasattr(self, "_background"):
+            self._background.stop()
+        super().close()
 
-def _standing(session: Session, left: int) -> str:
-    """Models are numbered, not named, so that the person judges answers and not reputations."""
-    rows = "".join(
-        f"<tr style='font-weight:{'bold' if s.trials and s.arm == session.best() else 'normal'}'>"
-        f"<td>Model&nbsp;{s.arm + 1}</td><td style='width:6em'><div style='background:#ddd;height:.6em'>"
-        f"<div style='margin-left:{s.low:.0%};width:{max(s.high - s.low, 0.02):.0%};height:100%;background:#555'></div>"
-        f"</div></td><td style='white-space:nowrap'>&nbsp;"
-        + (f"{s.mean:.2f} ({s.low:.2f}–{s.high:.2f})" if s.trials else "untried")
-        + "</td></tr>"
-        for s in session.standings()
-    )
-    parts = " + ".join(str(arm + 1) for arm in sorted(session.merged))
-    merged = f" Model {session.merged[0] + 1} is now a merge of {parts}." if parts else ""
-    return (
-        f"<p><b>{len(session.verdicts)} verdicts in</b>, {left} questions left</p>"
-        f"<table>{rows}</table><small>Mean reward, with a 95% interval. Bold is the current choice.{merged}</small>"
-    )
+    def _follow(self) -> None:
+        """Show what other cells and the background do, and tell the browser that the kernel lives."""
+        while self._background.running:
+            for _ in range(4):
+                time.sleep(_REFRESH_SECONDS)
+                self.refresh()
+            self.send({"alive": True})
+        self.refresh()
+
+    def _next(self) -> Query | None:
+        ledger = self.session.ledger
+        first = [ledger.queries[each] for each in self._first]
+        others = ledger.judged_by_others(self.judge) if self.second_opinions else []
+        return next((query for query in (*first, *others, *ledger.pending.values()) if not query.identical), None)
+
+    def _shown(self, query: Query) -> dict[str, Any]:
+        spans = [query.candidates[index] for index in sides(query, self.session._sides_seed)]
+        answers = [{"start": span.start, "end": span.end, "text": span.text or NO_ANSWER_TEXT} for span in spans]
+        texts = {"question": query.example.question, "passage": query.example.context}
+        return {"id": query.id, **texts, "answers": answers, "buttons": list(BUTTONS[len(spans)])}
+
+    def _status(self) -> dict[str, Any]:
+        session, ledger = self.session, self.session.ledger
+        if self._unasked[0] != len(ledger.queries):
+            self._unasked = len(ledger.queries), self._background.unasked()
+        ties = sum(bool(said[0].get("automatic")) for said in ledger.said.values())
+        last = ledger.verdict_of(ledger.by_people[-1] | {"counted": ledger.by_people[-1]}) if ledger.by_people else None
+        ended = "The session is closed" if session.closed else "A newer panel has taken over"
+        return {
+            "verdicts": len(session.verdicts) - ties,
+            "ties": ties,
+            "left": self._unasked[1] + len(ledger.pending),
+            "skipped": len(session.skipped),
+            "lag": session.lag,
+            "last": last
+            and f"{worded(last, sides(last.query, session._sides_seed))}, on “{last.query.example.question}”",
+            # Models are numbered, not named, so that the person judges answers and not reputations.
+            "models": [{"trials": s.trials, "mean": s.mean, "low": s.low, "high": s.high} for s in session.standings()],
+            "best": session.best(),
+            "merged": list(session.merged),
+            "judge": self.judge,
+            "second_opinions": self.second_opinions,
+            "message": self._message or str(self._background.error or ""),
+            "ended": "" if self._background.running else f"{ended}. Run the cell again to go on.",
+            "replies": self._replies,
+        }

@@ -16,6 +16,7 @@ from torch import Tensor
 from tta_lib.data.example import Span, overlaps
 from tta_lib.models.reader import Fit, Lesson
 from tta_lib.online.methods.definition import Method, Rankings, first_candidate, pooled
+from tta_lib.online.methods.lessons import outranking
 from tta_lib.online.methods.policies import Policy
 from tta_lib.online.queries import Query, Verdict
 
@@ -46,6 +47,13 @@ class Elimination(Policy):
         means = self.means
         return max(self.alive, key=lambda arm: means[arm])
 
+    def best_with_bonus(self) -> int:
+        scores = self.means + self._bonus(self.counts)  # a source that left has few trials, and so a large bonus
+        return max(self.alive, key=lambda arm: scores[arm])
+
+    def carry_over(self, earlier: Self) -> None:
+        self.alive = [*earlier.alive, *range(earlier.arms, self.arms)]
+
     def _record(self, arms: tuple[int, ...], wins: list[float], trials: int) -> None:
         super()._record(arms, wins, trials)
         if len(self.alive) > 1 and (seen := self._seen()) >= self.FEWEST_TRIALS:
@@ -71,6 +79,10 @@ class MergingElimination(Elimination):
     def __init__(self, arms: int, seed: int = 0) -> None:
         super().__init__(arms, seed)
         self._tried = False
+
+    def carry_over(self, earlier: Self) -> None:
+        super().carry_over(earlier)
+        self._tried = earlier._tried
 
     def to_merge(self) -> tuple[int, ...]:
         """The level survivors, the leader first: once."""
@@ -150,7 +162,7 @@ def posterior_lesson(verdict: Verdict, pairwise: float = PAIRWISE) -> Lesson:
         if verdict.winner is None:
             return TIE_WEIGHT * total
         winner = int(verdict.choice)
-        return total + pairwise * _outranking(losses[winner], losses[1 - winner])
+        return total + pairwise * outranking(losses[winner], losses[1 - winner])
 
     return Lesson(verdict.query.example, shortlist, loss)
 
@@ -161,13 +173,9 @@ def pairwise_lesson(verdict: Verdict) -> Lesson | None:
         return None
 
     def loss(fit: Fit) -> Tensor:
-        return _outranking(*fit.span_losses) + IMITATION * fit.span_losses[0]
+        return outranking(*fit.span_losses) + IMITATION * fit.span_losses[0]
 
     return Lesson(verdict.query.example, (verdict.winner, verdict.loser), loss)
-
-
-def _outranking(winner: Tensor, loser: Tensor) -> Tensor:
-    return torch.nn.functional.softplus(2 * (winner - loser))
 
 
 CHALLENGER = Method(

@@ -8,7 +8,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from itertools import combinations
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -64,6 +64,14 @@ class Policy(NeverMerges):
         if len(wins) != len(arms) or not all(0 <= won <= trials for won in wins):
             raise InputError(f"Each of the arms {tuple(arms)} needs wins from 0 to trials={trials}, not {wins}.")
         self._record(tuple(arms), wins, trials)
+
+    def observe(self, arm: int, reward: float) -> None:
+        """Count one trial that the policy did not choose, such as a row of a log."""
+        self.wins[arm] += reward
+        self.counts[arm] += 1
+
+    def carry_over(self, earlier: Self) -> None:
+        """After a source joins, a new policy is given every verdict so far, and then the policy that it replaces."""
 
     def _record(self, arms: tuple[int, ...], wins: list[float], trials: int) -> None:
         for arm, won in zip(arms, wins, strict=True):

@@ -1,10 +1,11 @@
 """A run folder's lock, `config.json` and `env.json`."""
 
+import json
 import platform
 import subprocess
 from collections.abc import Mapping
 from contextlib import suppress
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, distribution, version
 from pathlib import Path
 from typing import Any
 
@@ -53,7 +54,7 @@ def require_same(folder: Path, stored: Mapping[str, Any], wanted: Mapping[str, A
     ]
     if changes:
         raise InputError(
-            f"{folder} holds a different run: {'; '.join(changes)}. Use the same values or another folder."
+            f"{folder} holds a different run: {'; '.join(changes)}. Use the same values, or another `folder`."
         )
 
 
@@ -77,4 +78,10 @@ def _commit() -> str | None:
             return subprocess.run(
                 ["git", "rev-parse", "HEAD"], cwd=checkout, capture_output=True, text=True
             ).stdout.strip()
+    with suppress(PackageNotFoundError):  # pip notes where a package came from
+        return (
+            json.loads(distribution("tta-lib").read_text("direct_url.json") or "{}")
+            .get("vcs_info", {})
+            .get("commit_id")
+        )
     return None

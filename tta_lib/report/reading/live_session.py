@@ -9,6 +9,7 @@ from tta_lib.disk import read_json
 from tta_lib.errors import InputError
 from tta_lib.names import distinct_names
 from tta_lib.report.reading.run_folders import OWN_SOURCES, Rows
+from tta_lib.revisions import first_verdicts
 
 _POINTS = 40
 
@@ -19,10 +20,12 @@ def session_rows(folder: Path) -> Rows:
         events = [json.loads(line) for line in journal.read_bytes().split(b"\n")[:-1]]
     except ValueError as error:
         raise InputError(f"{journal} is damaged: {error}. Restore it from a copy.") from error
-    short = distinct_names(source["name"] for source in config["sources"])
-    names = [f"{number}: {short[source['name']]}" for number, source in enumerate(config["sources"], 1)]
+    sources = [*config["sources"], *(event["source"] for event in events if event["event"] == "source")]
+    short = distinct_names(source["name"] for source in sources)
+    names = [f"{number}: {short[source['name']]}" for number, source in enumerate(sources, 1)]
     arms = {query["id"]: event["arms"] for event in events if event["event"] == "ask" for query in event["queries"]}
-    verdicts = [event for event in events if event["event"] == "verdict" and event["choice"] != "skip"]
+    verdicts = first_verdicts(events)
+    arms |= {verdict["query"]: verdict["tried"] for verdict in verdicts if "tried" in verdict}
     labels = {"study": "live", "backbone": OWN_SOURCES, "target": folder.name, "method": config["method"]}
     counts = {"stream_length": len(verdicts), "decided": sum(isinstance(v["choice"], int) for v in verdicts)}
     settings = {key: config["settings"][key] for key in ("seed", "protocol")}

@@ -13,6 +13,7 @@ import pandas as pd
 
 from tta_lib.disk import PathLike, written_aside
 from tta_lib.errors import InputError, unknown
+from tta_lib.highlight import as_markdown
 from tta_lib.names import label
 from tta_lib.report.reading.csv_files import as_csv
 from tta_lib.report.tables import latex
@@ -118,9 +119,9 @@ class Table:
 
     def markdown(self) -> str:
         """The title, a pipe table and the caption."""
-        header, *rows = self._styled(_markdown, "**{}**")
+        header, *rows = self._styled(as_markdown, "**{}**")
         lines = ["| " + " | ".join(row) + " |" for row in (header, ["---"] * len(header), *rows)]
-        return "\n".join([f"**{_markdown(self.title)}**", "", *lines, "", _markdown(self.caption), ""])
+        return "\n".join([f"**{as_markdown(self.title)}**", "", *lines, "", as_markdown(self.caption), ""])
 
     def _styled(self, escape: Callable[[str], str], bold: str) -> list[list[str]]:
         return [[bold.format(escape(c)) if isinstance(c, Best) else escape(c) for c in row] for row in self.cells()]
@@ -165,10 +166,6 @@ def _shown(cell: object) -> str:
     if isinstance(cell, Best):
         return cell
     return f"{cell:.6g}" if isinstance(cell, float) else " ".join(str(cell).split())
-
-
-def _markdown(text: str) -> str:
-    return re.sub(r"([\\`*_\[\]|$~])", r"\\\1", html.escape(text, quote=False))
 
 
 def mean_and_spread(values: pd.Series, digits: int = 1) -> str:

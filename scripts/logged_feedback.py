@@ -1,0 +1,100 @@
+"""Learning from the 1,819 ratings that people gave in the study of Gao et al. (2023). See docs/results.md.
+
+python scripts/logged_feedback.py SOURCE WORK_FOLDER [--data-dir DIR]
+
+It resumes from WORK_FOLDER, and writes results/feedback/ when all is done.
+"""
+
+import argparse
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tta_lib import Example, Reader, Session
+from tta_lib.data.downloads import fetch
+from tta_lib.data.metrics import score_answer
+from tta_lib.data.reading.answers import as_list
+from tta_lib.disk import write_json
+from tta_lib.intervals import paired_bootstrap
+
+ABSTAINED = "[Unanswerable given the paragraph below]"
+VARIANTS = {"all ratings": {}, "approved rows": {"Partially Correct": "skip", "Wrong": "skip"}}
+RATES, TUNING_ROWS, TUNING_QUESTIONS = (2.5e-5, 1e-4), 320, 200
+
+
+def rows(name: str, data_dir: str) -> pd.DataFrame:
+    return pd.read_json(fetch(f"feedback/{name}.jsonl.gz", data_dir), lines=True, dtype=False)
+
+
+def labelled(frame: pd.DataFrame, log: pd.DataFrame) -> list[Example]:
+    """Without the questions that the log also has. An empty first annotation means that there is no answer."""
+    logged = set(log["question"].str.strip().str.casefold())
+    examples = []
+    for row in frame.to_dict("records"):
+        answers = [text for text in (row["annotation"], *as_list(row.get("annotations"))) if text and row["annotation"]]
+        if row["question"].strip().casefold() not in logged:
+            examples.append(Example(row["id"], row["question"], row["context"], tuple(answers), (), not answers))
+    return examples
+
+
+def scores(
+    work: Path, source: str, questions: list[Example], log: Any = None, words: Any = None, rate: float = 0
+) -> Any:
+    """Each question's F1 after learning from `log`, or before without one."""
+    if not (path := work / "f1.json").exists():
+        if log is None:
+            spans = Reader.load(source, abstain=True).answer(questions)
+        else:
+            with Session.open(work, [source], "challenger", abstain=True, learning_rate=rate, fsync=False) as session:
+                session.learn_from(log, words=words, no_answer=ABSTAINED)
+                session.flush()
+                spans = session.answer(questions)
+        write_json(
+            path, {"f1": [100 * score_answer(e, span.text)[1] for e, span in zip(questions, spans, strict=True)]}
+        )
+    return np.array(json.loads(path.read_bytes())["f1"])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("source")
+    parser.add_argument("work", type=Path)
+    parser.add_argument("--data-dir", default="")
+    parser.add_argument("--only", choices=VARIANTS, help="one variant, to run the two side by side first")
+    args = parser.parse_args()
+    log = rows("train-data-round1to9", args.data_dir)
+    dev, test = (labelled(rows(name, args.data_dir), log) for name in ("Dev", "full-test-long-term"))
+    tuning, after = [], {}
+    for variant in [args.only] if args.only else VARIANTS:
+        folder, words, tried = args.work / variant, VARIANTS[variant], {}
+        for rate in RATES:
+            tried[rate] = scores(
+                folder / f"{rate:g}", args.source, dev[:TUNING_QUESTIONS], log[:TUNING_ROWS], words, rate
+            ).mean()
+            tuning.append({"variant": variant, "learning_rate": rate, "dev_f1": tried[rate]})
+        after[variant] = scores(folder / "final", args.source, test, log, words, max(tried, key=tried.__getitem__))
+    after = {"before": scores(args.work / "before", args.source, test), **after}
+    if args.only:
+        return
+    unanswerable = np.array([example.unanswerable for example in test])
+    parts = {"all": np.ones_like(unanswerable), "answerable": ~unanswerable, "unanswerable": unanswerable}
+    results = []
+    for part, chosen in parts.items():
+        for new, old in (("all ratings", "before"), ("approved rows", "before"), ("all ratings", "approved rows")):
+            gain = paired_bootstrap([(after[new] - after[old])[None, chosen]])
+            f1 = {"f1": after[new][chosen].mean(), "baseline_f1": after[old][chosen].mean()}
+            results.append(
+                {"questions": part, "count": chosen.sum(), "variant": new, "baseline": old, **f1, **gain._asdict()}
+            )
+    out = Path("results/feedback")
+    out.mkdir(parents=True, exist_ok=True)
+    pd.DataFrame(tuning).round({"dev_f1": 2}).to_csv(out / "tuning.csv", index=False)
+    pd.DataFrame(results).rename(columns={"mean": "difference"}).round(2).to_csv(out / "scores.csv", index=False)
+    print((out / "tuning.csv").read_text(), (out / "scores.csv").read_text(), sep="\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,61 @@
+"""A thread that answers ahead of a judge and learns behind them."""
+
+import threading
+from collections.abc import Sequence
+
+from tta_lib.data.example import Example
+from tta_lib.online.queries import NEITHER
+from tta_lib.online.session import Session
+
+AHEAD = 8  # questions; they must last while a base-size model takes a step
+HELD_BACK = 2  # verdicts; undoing one that has been learned from means learning everything since a checkpoint again
+
+
+class Background:
+    def __init__(self, session: Session, examples: Sequence[Example], ask_size: int) -> None:
+        self.session, self.examples, self.ask_size = session, examples, ask_size
+        self.error: Exception | None = None
+        self._wake, self._stopped = threading.Event(), False
+        for other in list(session._background):  # a cell that runs again leaves its earlier panel behind
+            other.stop()
+        session._background.add(self)
+        self._thread = threading.Thread(target=self._work, daemon=True)
+        self._thread.start()
+
+    @property
+    def running(self) -> bool:
+        return not (self._stopped or self.session.closed)
+
+    def unasked(self) -> int:
+        with self.session._guard:
+            return sum(1 for _ in self.session.ledger.unasked(self.examples))
+
+    def wake(self) -> None:
+        self._wake.set()
+
+    def stop(self) -> None:
+        self._stopped = True
+        self.session._background.discard(self)
+        self.wake()
+
+    def _work(self) -> None:
+        while self.running:
+            try:
+                self._wake.clear()
+                busy, self.error = self._one_job(), None
+            except Exception as error:  # the panel shows it; a full disk may pass
+                busy, self.error = False, error
+            if not busy:
+                self._wake.wait(1 if self.error is None else 5)
+
+    def _one_job(self) -> bool:
+        session = self.session
+        with session._writing():
+            for query in session.pending:
+                if query.identical and (tie := session.ledger.verdict_event(query.id, NEITHER)):
+                    session._commit_verdict(tie | {"automatic": True})
+            ready, recent = len(session.pending), session.ledger.by_people[-HELD_BACK:]
+        # The first answers come one by one, as someone is waiting for them.
+        if ready <= AHEAD - min(self.ask_size, AHEAD) and session.ask_new(self.examples, min(self.ask_size, ready + 1)):
+            return True
+        return session._learn_some(before=recent[0]["n"] if recent and ready else float("inf"))

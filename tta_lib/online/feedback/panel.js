@@ -6,8 +6,8 @@ const KEYS = {
 const ARROWS = { arrowleft: "a", arrowright: "b" };
 const DOUBLE_CLICK_MS = 400;
 const SILENT_MS = 5000;
-const REACH = 220; // characters kept in view around each answer of a long passage
-const LONG = 1200;
+const REACH = 160; // characters kept in view around each answer of a long passage
+const LONG = 800;
 
 function make(tag, className, text, ...children) {
   const node = Object.assign(document.createElement(tag), { className, textContent: text ?? "" });

@@ -20,6 +20,11 @@ _BOLD = "The best value is bold. "
 _ROW = ["folder", "backbone", "series"]
 
 
+def _mean_of_all(values: pd.Series) -> float:
+    """Empty where a run is missing."""
+    return values.mean(skipna=False)
+
+
 def _differences(results: Results, runs: pd.DataFrame, baseline: str, by: list[str], value: str = "f1") -> pd.DataFrame:
     """Indexed by a table's row and `by`. The baseline may be any of the results' runs."""
     if baseline not in set(results.runs["method"]):
@@ -145,7 +150,7 @@ def feedback_efficiency(results: Results) -> Table:
 def challenger_targets(results: Results) -> Table:
     rows, noisy = [], results.study("challenger-noise")
     for backbone, runs in _efficiency(results).groupby("backbone", sort=False):
-        means = runs.groupby("target", sort=False).mean(numeric_only=True, skipna=False)
+        means = runs.drop(columns="backbone").groupby("target", sort=False).agg(_mean_of_all)
         over_source = means["challenger_f1"] - means["best_source_f1"]
         worst = f" ({results.label(over_source.idxmin())})" if over_source.notna().all() else ""
         goals = [
@@ -182,7 +187,7 @@ def _against(
     runs = results.labelled(runs)
     found = _differences(results, runs, reference, []) if marked or reference in set(runs["method"]) else pd.DataFrame()
     by_row = runs.groupby(_ROW, sort=False)
-    seeds = {key: own.groupby("seed")["f1"].mean(skipna=False) for key, own in by_row}
+    seeds = {key: own.groupby("seed")["f1"].agg(_mean_of_all) for key, own in by_row}
     data = by_row.agg(method=("method", "first"), f1=("f1", "mean"))
     data = data.join(found[["difference", "low", "high", "p"]]) if len(found) else data.assign(p=np.nan)
     cells = [mean_and_spread(f1) + "*" * bool(marked and data["p"][key] < 0.05) for key, f1 in seeds.items()]
@@ -261,7 +266,7 @@ def drift_recovery(results: Results) -> Table:
 
 def tuning(results: Results) -> Table:
     runs, keys = results.study("tuning"), ["backbone", "method"]
-    data = runs.groupby([*keys, "learning_rate"], sort=False)["f1"].mean(skipna=False).reset_index()
+    data = runs.groupby([*keys, "learning_rate"], sort=False)["f1"].agg(_mean_of_all).reset_index()
     data = data.iloc[data.groupby(keys, sort=False).ngroup().argsort(kind="stable")]
     best = data.groupby(keys)["f1"].transform("max") == data["f1"]
     frame = data.assign(f1=data["f1"].round(2), best=np.where(best, "yes", ""))

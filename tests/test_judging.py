@@ -22,6 +22,7 @@ from tta_lib import (
     SKIP,
     Example,
     FeedbackPanel,
+    Method,
     Reader,
     Report,
     Session,
@@ -30,6 +31,7 @@ from tta_lib import (
 from tta_lib.models.reader import Fit, Lesson
 from tta_lib.online.feedback.agreement import krippendorff
 from tta_lib.online.methods.lessons import from_log
+from tta_lib.online.methods.policies import Fixed
 
 STREAM = questions(24)
 
@@ -68,6 +70,13 @@ def test_after_an_undo_the_weights_are_those_without_the_slip(open_session, meth
     assert weights(session) == weights(reopened(session)) == weights(clean) and session.verdicts == clean.verdicts
     assert session.policy.means.tolist() == clean.policy.means.tolist()
     assert Report(session.folder).data("session_standings")["trials"].sum() == clean.policy.counts.sum()
+
+
+def test_an_undo_goes_back_to_the_mean_where_a_method_began_with_it(open_session):
+    session = open_session(method=Method("learning-mean", Fixed, combine="weights"))
+    before = weights(session)
+    told(session, [0] * 4)
+    assert weights(session) != before and session.undo() and weights(session) == before
 
 
 def test_a_skipped_question_can_come_back(open_session):

@@ -74,6 +74,9 @@ class Pool:
     def reset(self) -> None:
         """Forget all learning."""
         self._resident = []
+        if len(self.readers) < len(self.sources) and self.readers[0].optimiser.state:  # it began as their mean
+            self.readers = [self.unadapted(arm) for arm in range(len(self.sources))]
+            self.merge()
         for arm, reader in enumerate(self.readers):
             if reader.steps or self.merged[:1] == (arm,) or reader.optimiser.state:
                 self.readers[arm] = self.unadapted(arm)

@@ -8,6 +8,7 @@ from typing import Any, Self
 from tta_lib.data.example import Example, Span
 from tta_lib.disk import PathLike
 from tta_lib.errors import InputError
+from tta_lib.models.reader import Reader
 from tta_lib.online import review, startup
 from tta_lib.online.feedback import agreement, logs, sheets
 from tta_lib.online.journalled import JournalledState
@@ -199,22 +200,22 @@ class Session(JournalledState):
 
     def summary(self, labelled: Sequence[Example]) -> review.Summary:
         """Whether the adapted model beats the best source on these labelled questions."""
-        return review.summarise(self, labelled)
+        with self._models:
+            return review.summarise(self, labelled)
 
     def export(self, folder: PathLike, summary: review.Summary | None = None) -> Path:
         """Write the adapted model as a plain Hugging Face folder, with a card that quotes `summary` if given."""
         if self.method.combine == "votes":
             raise InputError("An ensemble is all of its sources, not one model to export.")
-        with self._models, self._guard:
-            self.catch_up()
-            return self.pool[self.best()].save(folder, review.model_card(self, summary))
+        with self._models:
+            reader, card = self._to_export(summary)
+            return reader.save(folder, card)
 
     def export_name(self, summary: review.Summary | None = None) -> str:
         """A folder name that changes whenever the export would."""
-        with self._models, self._guard:
-            self.catch_up()
-            content = digest(self.pool.readers[self.best()].fingerprint(), review.model_card(self, summary))
-            return f"after-{len(self.verdicts)}-verdicts-{content[:6]}"
+        with self._models:
+            reader, card = self._to_export(summary)
+            return f"after-{len(self.verdicts)}-verdicts-{digest(reader.fingerprint(), card)[:6]}"
 
     def export_pending(self, path: PathLike, judge: str = "", second_opinions: bool = False) -> Path:
         """Write the pending queries as a spreadsheet (.xlsx or .csv) with an empty verdict column.
@@ -248,6 +249,11 @@ class Session(JournalledState):
         session.checkpoint()
         session._store.release()
         return session
+
+    def _to_export(self, summary: review.Summary | None) -> tuple[Reader, str]:
+        self.catch_up()
+        with self._guard:
+            return self.pool[self.best()], review.model_card(self, summary)
 
     def _commit_verdict(self, event: Event | None) -> None:
         if event:

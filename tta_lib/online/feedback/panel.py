@@ -62,7 +62,8 @@ class FeedbackPanel(anywidget.AnyWidget):
         self._unasked = (-1, 0)
         self.on_msg(lambda _, action, buffers: self.act(**action))
         self.refresh()
-        threading.Thread(target=self._follow, daemon=True).start()
+        for job in (self._follow, self._beat):
+            threading.Thread(target=job, daemon=True).start()
 
     def act(self, action: str, query: str | None = None, **details: Any) -> None:
         # What a key or a click does. One that was meant for a query no longer shown does nothing.
@@ -114,13 +115,17 @@ class FeedbackPanel(anywidget.AnyWidget):
         super().close()
 
     def _follow(self) -> None:
-        """Show what other cells and the background do, and tell the browser that the kernel lives."""
+        """Show what other cells and the background do."""
         while self._background.running:
-            for _ in range(4):
-                time.sleep(_REFRESH_SECONDS)
-                self.refresh()
-            self.send({"alive": True})
+            time.sleep(_REFRESH_SECONDS)
+            self.refresh()
         self.refresh()
+
+    def _beat(self) -> None:
+        """Tell the browser that the kernel lives, also while an export keeps the session busy."""
+        while self._background.running:
+            self.send({"alive": True})
+            time.sleep(1)
 
     def _next(self) -> Query | None:
         ledger = self.session.ledger

@@ -1,5 +1,7 @@
 """A thread that answers ahead of a judge and learns behind them."""
 
+import os
+import sys
 import threading
 from collections.abc import Sequence
 
@@ -7,7 +9,7 @@ from tta_lib.data.example import Example
 from tta_lib.online.queries import NEITHER
 from tta_lib.online.session import Session
 
-AHEAD = 8  # questions; they must last while a base-size model takes a step
+AHEAD = 16  # questions; they must last while a base-size model takes a step
 HELD_BACK = 2  # verdicts; undoing one that has been learned from means learning everything since a checkpoint again
 
 
@@ -39,6 +41,8 @@ class Background:
         self.wake()
 
     def _work(self) -> None:
+        if sys.platform == "linux":  # the browser and the server come first; torch's threads inherit this
+            os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), 19)
         while self.running:
             try:
                 self._wake.clear()

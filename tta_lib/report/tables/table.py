@@ -57,7 +57,8 @@ class Table:
             frame = frame.loc[list(dict.fromkeys(index for found in hits for index in found))]
             if self.headings:  # rows stay under their headings
                 frame = frame.iloc[frame.groupby(keys[:-1], sort=False).ngroup().argsort(kind="stable")]
-            frame = frame.astype(object).apply(self._bold_again, args=(frame[keys[:-1]].assign(all=0),))
+            headings = frame[keys[:-1]].assign(all=0)
+            frame = pd.DataFrame({name: self._bold_again(frame[name], headings) for name in frame}, dtype=object)
         return replace(self, frame=frame)
 
     def _bold_again(self, column: pd.Series, headings: pd.DataFrame) -> pd.Series:
@@ -74,12 +75,14 @@ class Table:
         *headings, key = self.frame.columns[: self.headings + 1]
         if self.frame.duplicated([*headings, key]).any():
             raise InputError(f"This table cannot be transposed: several rows have the same {key}.")
-        long = self.frame.astype(object).melt([*headings, key], var_name="")
-        frame = long.set_index([*headings, "", key])["value"].unstack(fill_value="")
-        frame = frame.reindex(long.set_index([*headings, ""]).index.unique())[self.frame[key].unique()]
-        frame = frame.reset_index().rename_axis(columns=None)
-        order = frame.groupby(headings, sort=False).ngroup().argsort(kind="stable") if headings else slice(None)
-        return replace(self, frame=frame.iloc[order])
+        # In plain Python, as pandas' reshaping turns bold cells into ordinary text.
+        turned: dict[tuple[Any, ...], dict[str, Any]] = {}
+        for row in self.frame.to_numpy(object):
+            for name, cell in list(zip(self.frame.columns, row, strict=True))[self.headings + 1 :]:
+                turned.setdefault((*row[: self.headings], name), {})[row[self.headings]] = cell
+        names = list(self.frame[key].unique())
+        rows = [[*start, *(cells.get(name, "") for name in names)] for start, cells in turned.items()]
+        return replace(self, frame=pd.DataFrame(rows, columns=[*headings, "", *names], dtype=object))
 
     def without_spread(self) -> Self:
         """Means alone, which takes about half the width."""

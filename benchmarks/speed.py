@@ -23,12 +23,12 @@ from tta_lib.experiments.plans.profiles import MINILM, TINY
 from tta_lib.models.devices import pick_device
 from tta_lib.models.engines.linear import product
 
-# Model, data, timed steps, and untimed steps before them: the kit compiles a kernel for each window length it meets.
+# Model, data, timed steps, and untimed steps before them.
 CASES = {
-    "minilm": (MINILM, "squad", 5, 6),
-    "tiny": (TINY, "squad", 15, 40),
-    "base": ("google-bert/bert-base-uncased", "squad", 1, 1),
-    "newsqa": (MINILM, "newsqa", 1, 1),
+    "minilm": (MINILM, "squad", 5, 2),
+    "tiny": (TINY, "squad", 15, 5),
+    "base": ("google-bert/bert-base-uncased", "squad", 5, 1),
+    "newsqa": (MINILM, "newsqa", 5, 1),
 }
 
 
@@ -94,7 +94,7 @@ def measure(case: str, data_dir: str, device: torch.device, peak: float, baselin
         seconds: dict[str, list[float]] = {name: [] for name in ways}
         for batch in batches[warm:]:
             for name, way in ways.items():
-                seconds[name].append(_in_float32(name, partial(way, batch), device))
+                seconds[name].append(timed(partial(way, batch), device))
 
         tokens = sum(len(window.ids) for example in examples for window in reader.cutter(example)) / len(examples)
         print(f"\n{case}: {model} on {data}, {tokens:.0f} tokens a question, {steps} timed steps")
@@ -106,20 +106,11 @@ def measure(case: str, data_dir: str, device: torch.device, peak: float, baselin
             for slow, fast in (("A", "kit, dropout"), ("B", "kit"), ("B", "kit, fastest")):
                 ratios = [a / b for a, b in zip(seconds[slow], seconds[fast], strict=True)]
                 print(f"  {fast} against {slow}: {median(ratios):.1f}x (steps: {min(ratios):.1f} to {max(ratios):.1f})")
-            dev = examples[: max(32, 16 * warm)]
+            dev = examples[:64]
             ours, theirs = (timed(partial(way, dev), device) for way in (reader.answer, careful.evaluate))
             print(
                 f"  evaluation: {len(dev) / ours:.1f} questions/s against {len(dev) / theirs:.1f}: {theirs / ours:.1f}x"
             )
-
-
-def _in_float32(name: str, action: Callable[[], None], device: torch.device) -> float:
-    """The kit turns TF32 on for the process; the baselines must not have it."""
-    before = torch.get_float32_matmul_precision()
-    torch.set_float32_matmul_precision("highest" if name in "AB" else before)
-    seconds = timed(action, device)
-    torch.set_float32_matmul_precision(before)
-    return seconds
 
 
 def main() -> None:

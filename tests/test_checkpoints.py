@@ -115,6 +115,7 @@ def test_a_hub_source_resumes_at_its_commit_after_main_has_moved(tmp_path, monke
 
 def test_a_pools_kept_graphs_share_one_budget(open_session, monkeypatch):
     monkeypatch.setattr(rowwise, "KEPT_GRAPH_BYTES", 500_000)
+    monkeypatch.setattr(rowwise, "SETTLE_AFTER_TOKENS", 32)
     session = open_session(method="challenger")
     session.ask(questions(24))
     assert 400_000 < sum(reader.engine._graph_bytes for reader in session.pool.readers) <= 500_000

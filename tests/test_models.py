@@ -198,12 +198,29 @@ def test_an_update_reuses_the_answers_pass_and_touches_rewarded_rows_only(source
     lessons = [Lesson(example, example.spans) for example in examples[:2]]
     kept, again = (Reader.load(sources[0], dropout=True, device="cpu") for _ in range(2))
     kept.propose(examples)
-    passes, forward = [], RowwiseEngine._forward
-    monkeypatch.setattr(RowwiseEngine, "_forward", lambda *arguments: passes.append(1) or forward(*arguments))
+    forward, product = [], linear.product
+
+    def counted(rows, weight, bias=None):
+        forward.extend([len(rows)] * (bias is not None))
+        return product(rows, weight, bias)
+
+    monkeypatch.setattr(linear, "product", counted)
     kept.learn(lessons)
-    assert not passes and not kept.engine._graphs
+    assert not forward and not kept.engine._graphs
     again.learn(lessons)
-    assert len(passes) == 2 and kept.fingerprint() == again.fingerprint()
+    assert forward == [linear.TILE] * len(again.engine.denses) and kept.fingerprint() == again.fingerprint()
+
+
+@pytest.mark.parametrize("threads", [1, 2, 3])
+def test_a_windows_bits_do_not_depend_on_its_neighbours_at_a_real_width(threads):
+    weight, bias, rows = (torch.randn(size, generator=torch.manual_seed(0)) for size in ((384, 1536), 384, (500, 1536)))
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    try:
+        together = linear.tiled_product(rows, weight, bias)
+        assert all(linear.tiled_product(rows[a:b], weight, bias).equal(together[a:b]) for a, b in ((7, 9), (150, 401)))
+    finally:
+        torch.set_num_threads(before)
 
 
 def test_dropout_drops_its_share_and_never_touches_scoring(sources):

@@ -8,6 +8,7 @@ from pathlib import Path
 _LABELS = {
     "best-source": "Best source (oracle)", "bandit": "Bandit (oracle)", "ucb": "UCB",
     "ucb-preference": "UCB with preference", "co-ucb-no-collab": "Co-UCB, no collaboration", "co-ucb": "Co-UCB",
+    "challenger-robust": "Robust Challenger",
     "challenger": "Challenger", "gold": "Gold labels (oracle)", "co-ucb-discounted": "Co-UCB, discounted",
     "ucb-discounted": "UCB, discounted", "random-pairs": "Random pairs", "thompson": "Thompson sampling",
     "rucb": "RUCB", "double-thompson": "Double Thompson Sampling",
@@ -16,7 +17,7 @@ _LABELS = {
     "tiny": "BERT-tiny", "minilm": "MiniLM", "xlmr": "XLM-R", "spanbert": "SpanBERT",
     "squad": "SQuAD", "nq": "NQ", "newsqa": "NewsQA", "amazon": "Amazon", "reddit": "Reddit", "policyqa": "PolicyQA",
     "new-wiki": "New Wiki", "hotpotqa": "HotpotQA", "triviaqa": "TriviaQA", "searchqa": "SearchQA", "bioasq": "BioASQ",
-    "sst2": "SST-2", "imdb": "IMDb", "amazon-dvd": "Amazon DVD", "snli": "SNLI", "mnli": "MultiNLI",
+    "qamr": "QAMR", "sst2": "SST-2", "imdb": "IMDb", "amazon-dvd": "Amazon DVD", "snli": "SNLI", "mnli": "MultiNLI",
     "mednli": "MedNLI", "qa": "QA", "nli": "NLI",
 }  # fmt: skip
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
-from tta_lib.data import demo
+from tta_lib.data import demo, qamr
 from tta_lib.data.downloads import fetch
 from tta_lib.data.example import Example
 from tta_lib.data.load import check_examples, is_local, load_examples
@@ -25,6 +25,7 @@ POOLED = {
     "bioasq": ("qa/BioASQ.jsonl.gz",),
     "xquad-de": ("qa/xquad.de.json",),
     "xquad-zh": ("qa/xquad.zh.json",),
+    "qamr": qamr.FILES,
 }
 # Sets with official train and dev files.
 MRQA = {
@@ -88,8 +89,12 @@ def load_data(
 def _parts(name: str, paths: tuple[Path, ...]) -> dict[str, list[Example]]:
     if name in demo.DOMAINS:
         examples = demo.generate(name)
+    elif name == "qamr":
+        examples = qamr.read(*paths)
     else:
         examples = [example for path in paths for example in check_examples(path)[0]]
     if len({example.id for example in examples}) < len(examples):
         examples = [replace(example, id=f"{example.id}#{number}") for number, example in enumerate(examples)]
-    return {"": examples} if name in MRQA else {"": examples, **split(examples)}
+    return (
+        {"": examples} if name in MRQA else {"": examples, **split(examples, qamr.SHARES if name == "qamr" else SHARES)}
+    )

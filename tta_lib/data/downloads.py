@@ -19,6 +19,15 @@ def known_files() -> dict[str, dict[str, str]]:
     return files
 
 
+def places_of(name: str, data_dir: PathLike | None = None) -> list[Path]:
+    """Where a known file is looked for, in order."""
+    if data_dir and not Path(data_dir).is_dir():
+        raise InputError(f"The data folder {data_dir} does not exist.")
+    # MRQA's train and dev files share their names, so they need their folders.
+    own = [name, *[Path(name).name] * (name.count("/") == 1)]
+    return [*(Path(data_dir, each) for each in own if data_dir), cache_dir() / "data" / name]
+
+
 def fetch(name: str, data_dir: PathLike | None = None) -> Path:
     """The verified local copy of a known file. `data_dir` is only ever read."""
     import pooch
@@ -26,14 +35,7 @@ def fetch(name: str, data_dir: PathLike | None = None) -> Path:
     files = known_files()
     if name not in files:
         raise unknown("file", name, files)
-    entry, cached = files[name], cache_dir() / "data" / name
-    places = [cached]
-    if data_dir:
-        if not Path(data_dir).is_dir():
-            raise InputError(f"The data folder {data_dir} does not exist.")
-        places.insert(0, Path(data_dir, name))
-        if name.count("/") == 1:  # MRQA's train and dev files share their names, so they need their folders
-            places.insert(1, Path(data_dir, Path(name).name))
+    entry, places = files[name], places_of(name, data_dir)
     url, (algorithm, checksum) = entry["url"], entry["checksum"].split(":")
     for place in filter(Path.is_file, places):
         if pooch.file_hash(place, algorithm) != checksum:

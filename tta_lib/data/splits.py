@@ -15,7 +15,7 @@ SHARES = {"dev": 0.2, "tune": 0.15, "train": 0.65}
 _FEWEST_ARTICLES = 10  # with fewer, the "article" is the name of the collection
 
 
-def split(examples: Sequence[Example]) -> dict[str, list[Example]]:
+def split(examples: Sequence[Example], shares: Mapping[str, float] = SHARES) -> dict[str, list[Example]]:
     """Train, tune and dev parts that share no passage. Whole articles go to one part."""
     by_article = len({example.article for example in examples}) >= _FEWEST_ARTICLES
     home: dict[str, str] = {}
@@ -23,7 +23,7 @@ def split(examples: Sequence[Example]) -> dict[str, list[Example]]:
     for example in examples:
         passage = " ".join(example.context.split())
         keys.append(home.setdefault(passage, (by_article and example.article) or passage))
-    return split_groups(examples, keys, SHARES)
+    return split_groups(examples, keys, shares)
 
 
 def split_groups(items: Sequence[T], keys: Sequence[str], shares: Mapping[str, float]) -> dict[str, list[T]]:

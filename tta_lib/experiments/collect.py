@@ -94,6 +94,8 @@ def _adaptation_rows(run: Run, summary: dict[str, Any]) -> Rows:
 def _robustness_rows(run: Run, summary: dict[str, Any]) -> Rows:
     settings = run.settings.model_dump()
     for scores in summary.get("scores", ()):
+        if each := scores.pop("each", None):
+            yield "robustness_examples", {"eval_set": scores["eval_set"], "each": each}
         for intervention, variant in run.labels["variants"].items():
             yield (
                 "robustness",

@@ -23,9 +23,7 @@ def pick_device(name: str = "auto") -> torch.device:
     if not available.get(kind) or (index and (not index.isdigit() or int(index) >= max(1, torch.cuda.device_count()))):
         usable = ", ".join(kind for kind, present in available.items() if present)
         raise InputError(f"The device {name!r} is not available here. Available: auto, {usable}.")
-    if kind == "cuda":
-        torch.set_float32_matmul_precision("high")  # TF32
-    elif kind == "cpu":
+    if kind == "cpu":
         _prepare_cpu()
     return torch.device(name)
 
@@ -55,13 +53,13 @@ def _has_nvidia_card() -> bool:
 
 
 def pick_dtype(precision: str, device: torch.device) -> torch.dtype:
+    if precision in ("float32", "bfloat16", "float16"):
+        return getattr(torch, precision)
     if device.type == "cuda":
-        fast = precision != "float32" and torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        fast = (
-            precision == "fastest" and device.type == "cpu" and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
-        )
-    return torch.bfloat16 if fast or precision == "bfloat16" else torch.float32
+        generation = torch.cuda.get_device_capability(device)[0]  # tensor cores came with 7, and bfloat16 with 8
+        return torch.bfloat16 if generation >= 8 else torch.float16 if generation == 7 else torch.float32
+    fast = precision == "fastest" and device.type == "cpu" and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
+    return torch.bfloat16 if fast else torch.float32
 
 
 @cache
@@ -88,4 +86,10 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
 
 def memory_for_models(device: torch.device) -> float:
     """Bytes that resident models may fill; the rest of a card is for activations."""
-    return 0.6 * torch.cuda.get_device_properties(device).total_memory if device.type == "cuda" else float("inf")
+    if device.type != "cuda":
+        return float("inf")
+    return 0.6 * torch.cuda.get_device_properties(device).total_memory / int(os.environ.get("TTA_JOBS_ON_CARD", 1))
+
+
+def is_out_of_memory(error: RuntimeError) -> bool:
+    return isinstance(error, torch.OutOfMemoryError) or "MPS backend out of memory" in str(error)

@@ -9,10 +9,13 @@ import torch
 from torch import Tensor
 
 from tta_lib.errors import RunError
-from tta_lib.models.devices import pick_device, pick_dtype
+from tta_lib.models.devices import is_out_of_memory, pick_device, pick_dtype
 from tta_lib.models.engines.batched import BatchedEngine, Task
 from tta_lib.models.settings import ModelSettings
 from tta_lib.seeding import seed_for
+
+# Small gradients vanish in float16. The first scale at which none overflows is used, so no update is skipped.
+_LOSS_SCALES = (2**14, 2**10, 2**5, 1)
 
 
 class Learner:
@@ -28,8 +31,11 @@ class Learner:
         self.optimiser = torch.optim.AdamW(self.trainable.values(), self.learning_rate, weight_decay=0, fused=True)
         self._average: dict[str, Tensor] = {}
         self._average_since = 0
-        if self.device.type == "cpu" and self.dtype == torch.bfloat16:
-            model.set_attn_implementation("eager")  # the CPU's bfloat16 SDPA goes backward five times slower
+        # The CPU's bfloat16 SDPA goes backward five times slower, and MPS's has no dropout while answering.
+        if (self.device.type, self.dtype) == ("cpu", torch.bfloat16) or (
+            self.device.type == "mps" and settings.dropout
+        ):
+            model.set_attn_implementation("eager")
         self.engine: Any = BatchedEngine(model, self._forward, self.dtype, gpu=self.device.type != "cpu")
 
     def _forward(self, inputs: dict[str, Tensor]) -> Tensor:
@@ -51,20 +57,17 @@ class Learner:
         if not items:
             return 0.0  # not even a step on zero, which Adam's momentum would turn into movement
         self.move(self.device)
-        parameters = list(self.trainable.values())
         try:
-            with torch.enable_grad():
-                tasks = [self._task(item) for item in items]
-                loss = self.engine.backward(tasks, 1 / (divisor or len(items)), self.dropout_seed)
-            norm = torch.nn.utils.clip_grad_norm_(
-                parameters, self.settings.clip_norm, foreach=self.device.type != "mps"
-            )
+            with self._explaining_memory():
+                self._allocate()
+                loss, norm = self._gradient([self._task(item) for item in items], 1 / (divisor or len(items)))
             if not torch.isfinite(loss + norm):
                 raise RunError(
                     f"The loss or gradient of {self.name} is not finite at its update {self.steps + 1}, which was not "
                     f"applied. Try a learning_rate below {self.learning_rate:g}."
                 )
-            self.optimiser.step()
+            with self._explaining_memory():
+                self.optimiser.step()
         finally:
             self.optimiser.zero_grad()
             self.engine.forget(weights_changed=True)
@@ -74,9 +77,42 @@ class Learner:
         return float(loss)
 
     @torch.no_grad()
-    def _update_average(self) -> None:
-        if not self._average:
+    def _allocate(self) -> None:
+        """Take the memory for a step first. The engine then fits its batches into what is left."""
+        for parameter in self.trainable.values():
+            if parameter not in self.optimiser.state:
+                moments = {name: torch.zeros_like(parameter) for name in ("exp_avg", "exp_avg_sq")}
+                self.optimiser.state[parameter] = {"step": parameter.new_zeros(()), **moments}
+        if self.settings.average and not self._average:
             self._average = {name: parameter.clone() for name, parameter in self.trainable.items()}
+
+    def _gradient(self, tasks: Sequence[Task], weight: float) -> tuple[Tensor, Tensor]:
+        """Leave the clipped gradient in the model. Returns the loss, and the norm before clipping."""
+        parameters, foreach = list(self.trainable.values()), self.device.type != "mps"
+        for scale in _LOSS_SCALES if self.dtype == torch.float16 else (1,):
+            with torch.enable_grad():
+                loss = self.engine.backward(tasks, weight * scale, self.dropout_seed)
+            if scale != 1:
+                torch._foreach_div_([parameter.grad for parameter in parameters if parameter.grad is not None], scale)
+            norm = torch.nn.utils.clip_grad_norm_(parameters, self.settings.clip_norm, foreach=foreach)
+            if scale == 1 or torch.isfinite(norm):
+                break
+        return loss / scale, norm
+
+    @contextmanager
+    def _explaining_memory(self) -> Iterator[None]:
+        try:
+            yield
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
+            raise RunError(
+                f"Out of memory: {self.name} needs {self.resident_bytes() / 2**30:.1f} GiB on {self.device} for its "
+                "weights and optimiser. Run fewer jobs on it, free its memory, or set device=cpu."
+            ) from error
+
+    @torch.no_grad()
+    def _update_average(self) -> None:
         # A plain mean at first, so that the average does not lag behind a short run.
         share = max(1 - self.settings.average, 1 / (self.steps - self._average_since))
         for name, parameter in self.trainable.items():
@@ -126,9 +162,17 @@ class Learner:
         """Put the weights and the optimiser's state on a device."""
         here = self.model.device
         if here.type != device.type or device.index not in (None, here.index):
-            self.model.to(device)
-            for tensors in (self._average, *self.optimiser.state.values()):
-                tensors.update({name: tensor.to(device) for name, tensor in tensors.items()})
+            with self._explaining_memory():
+                try:
+                    self._put(device)
+                except RuntimeError:
+                    self._put(here)  # never half on each
+                    raise
+
+    def _put(self, device: torch.device) -> None:
+        self.model.to(device)
+        for tensors in (self._average, *self.optimiser.state.values()):
+            tensors.update({name: tensor.to(device) for name, tensor in tensors.items()})
 
     def resident_bytes(self) -> int:
         """Weights, gradient, Adam's two moments and the average."""

@@ -65,7 +65,8 @@ class Reader(Learner):
         self.cutter = Cutter(tokenizer, settings, max_tokens(model))
         if settings.passage_first or getattr(model.config, "passage_first", False):
             self.cutter.passage_first = model.config.passage_first = True
-        if settings.engine == "auto" and self.device.type == "cpu" and rowwise.supports(model):
+        on_cpu = self.device.type == "cpu" and self.dtype != torch.float16
+        if settings.engine == "auto" and on_cpu and rowwise.supports(model):
             self.engine = rowwise.RowwiseEngine(model, self.dtype)
 
     @classmethod

@@ -43,9 +43,9 @@ class ModelSettings(Settings):
     """Every random draw derives from this."""
     device: str = "auto"
     """`auto` takes CUDA, then MPS, then the CPU."""
-    precision: Literal["auto", "float32", "bfloat16", "fastest"] = "auto"
-    """The number type for arithmetic; weights always stay float32. `auto` uses bfloat16 on CUDA. `fastest` also uses
-    it on CPUs that have it in hardware."""
+    precision: Literal["auto", "float32", "bfloat16", "float16", "fastest"] = "auto"
+    """The number type for arithmetic; weights always stay float32. On CUDA, `auto` uses bfloat16, or float16 on a
+    card such as a T4. `fastest` also uses bfloat16 on CPUs that have it in hardware."""
     engine: Literal["auto", "batched"] = "auto"
     """`batched` forces the GPU's way of running a model on any device."""
 

@@ -18,6 +18,7 @@ CHECKPOINT_SECONDS = 300
 
 def gold_lessons(reader: Reader, examples: Iterable[Example]) -> list[Lesson]:
     """A lesson for each window; one without the answer teaches "no answer"."""
+    reader.cutter.prepare(examples := list(examples))
     windows = (window for example in examples if example.gold_spans for window in reader.cutter.one_by_one(example))
     return [Lesson(window, window.spans) for window in windows]
 

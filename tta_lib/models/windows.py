@@ -1,8 +1,10 @@
 """Cutting a question and its passage into overlapping windows, and mapping characters to tokens."""
 
 import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,9 +12,15 @@ import numpy as np
 from tta_lib.data.example import Example, Span
 from tta_lib.errors import InputError
 from tta_lib.models.settings import MOST_SPECIAL_TOKENS, ModelSettings
+from tta_lib.models.token_cache import cached_tokens
 from tta_lib.seeding import digest
 
+TEXTS_IN_MEMORY = 8192
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def _clean(text: str) -> str:
+    return _LONE_SURROGATE.sub("\ufffd", text)
 
 
 class Tokens(NamedTuple):
@@ -60,7 +68,16 @@ class Encoder:
         structural = {tokenizer.cls_token_id, tokenizer.sep_token_id, tokenizer.pad_token_id, tokenizer.mask_token_id}
         self._structural = structural - {None, self._unknown}
         self._templates = {1: self._template("a"), 2: self._template("a", "b")}
-        self.tokens = lru_cache(maxsize=8192)(self._tokenise)
+        self.special_tokens = len(self._templates[2]) - 2
+        """In a pair of texts."""
+        self._serialised, self._stored = serialised, dict[str, np.ndarray]()
+        self.tokens = lru_cache(maxsize=TEXTS_IN_MEMORY)(self._tokens)
+
+    def prepare(self, texts: Iterable[str]) -> None:
+        """Where there are more texts than memory holds tokens for, keep their tokens in a file."""
+        distinct = list(dict.fromkeys(texts))
+        if len(distinct) > TEXTS_IN_MEMORY and not all(text in self._stored for text in distinct):
+            self._stored = cached_tokens(distinct, self._serialised, self._tokenise)
 
     def _template(self, *texts: str) -> list[tuple[int | None, int, int]]:
         """Slots of (index of a text or None, special token, token type)."""
@@ -72,29 +89,43 @@ class Encoder:
                 kept.append(slot)
         return kept
 
-    def _tokenise(self, text: str) -> Tokens:
-        encoding = self._backend.encode(_LONE_SURROGATE.sub("\ufffd", text), add_special_tokens=False)
-        ids, offsets = encoding.ids, encoding.offsets
-        if self._unknown is not None and not self._structural.isdisjoint(ids):  # SentencePiece still matches "</s>"
-            ids = [self._unknown if token in self._structural else token for token in ids]
-        for index, (start, end) in enumerate(offsets):
-            if ids[index] == self._word_marker:  # alone, it borrows the next token's first character
-                offsets[index] = start, start
-            elif start < end and (text[start].isspace() or text[end - 1].isspace()):
-                piece = text[start:end]
-                start += len(piece) - len(piece.lstrip())
-                offsets[index] = start, start + len(piece.strip())
-        starts, ends = np.array(offsets, dtype=np.int32).reshape(-1, 2).T
-        return Tokens(np.array(ids, dtype=np.int32), starts, ends)
+    def _tokens(self, text: str) -> Tokens:
+        rows = self._stored.get(text)
+        return Tokens(
+            *(
+                self._rows(text, self._backend.encode(_clean(text), add_special_tokens=False)) if rows is None else rows
+            ).T
+        )
+
+    def _tokenise(self, texts: Sequence[str]) -> Iterable[np.ndarray]:
+        return map(self._rows, texts, self._backend.encode_batch(list(map(_clean, texts)), add_special_tokens=False))
+
+    def _rows(self, text: str, encoding: Any) -> np.ndarray:
+        """Each token's id, and its start and end without the spaces around it."""
+        ids = np.array(encoding.ids, dtype=np.int32)
+        if self._unknown is not None:  # SentencePiece still matches "</s>"
+            ids[(ids[:, None] == list(self._structural)).any(axis=1)] = self._unknown
+        starts, ends = np.fromiter(chain.from_iterable(encoding.offsets), np.int32, 2 * len(ids)).reshape(-1, 2).T
+        characters = np.frombuffer(_clean(text).encode("utf-32-le"), "<U1")
+        visible = np.append(np.flatnonzero(~np.char.isspace(characters)), len(text))
+        first, after = np.searchsorted(visible, (starts, ends))
+        trimmed = np.where(after > first, (visible[first], visible[after - 1] + 1), ends)
+        # Alone, the word marker borrows the next token's first character.
+        return np.column_stack((ids, *np.where(ids == self._word_marker, starts, trimmed))).astype(np.int32)
 
     def join(self, *texts: np.ndarray, marked: int = -1) -> tuple[np.ndarray, np.ndarray, int]:
         """Ids and token types of one or two texts, and the position of the `marked` text."""
         slots = self._templates[len(texts)]
-        pieces: list[Any] = [[token] if index is None else texts[index] for index, token, _ in slots]
-        lengths = [len(piece) for piece in pieces]
-        last = next(at for at, slot in enumerate(slots) if slot[0] == marked % len(texts))
-        types = np.repeat(np.array([kind for _, _, kind in slots], dtype=np.int64), lengths)
-        return np.concatenate(pieces, dtype=np.int64), types, sum(lengths[:last])
+        size = len(slots) - len(texts) + sum(map(len, texts))
+        ids, types, at, offset = np.empty(size, np.int64), np.empty(size, np.int64), 0, 0
+        for index, token, kind in slots:
+            if index is None:
+                ids[at], types[at], at = token, kind, at + 1
+            else:
+                place = slice(at, at + len(texts[index]))
+                ids[place], types[place] = texts[index], kind
+                offset, at = at if index == marked % len(texts) else offset, place.stop
+        return ids, types, offset
 
 
 encoder_for = cache(Encoder)
@@ -112,11 +143,22 @@ class Cutter:
         room = self.size - self.question_tokens - MOST_SPECIAL_TOKENS
         self.step = max(1, min(int(settings.window_step * shrink), room))
 
-    def __call__(self, example: Example) -> list[Window]:
+    def prepare(self, examples: Iterable[Example]) -> None:
+        """Call it before reading a large set in a shuffled order."""
+        self.encoder.prepare(text for example in examples for text in (example.question, example.context))
+
+    def count(self, example: Example) -> int:
+        """How many windows the whole passage has."""
+        return len(self._layout(example)[-1])
+
+    def _layout(self, example: Example) -> tuple[np.ndarray, Tokens, int, range]:
         question = self.encoder.tokens(example.question).ids[: self.question_tokens]
         passage = self.encoder.tokens(example.context)
-        room = self.size - len(self.encoder.join(question, question[:0])[0])
-        firsts = range(0, max(len(passage.ids) - room, 0) + self.step, self.step)
+        room = self.size - len(question) - self.encoder.special_tokens
+        return question, passage, room, range(0, max(len(passage.ids) - room, 0) + self.step, self.step)
+
+    def __call__(self, example: Example) -> list[Window]:
+        question, passage, room, firsts = self._layout(example)
         if example.window is not None:
             if not 0 <= example.window < len(firsts):
                 raise InputError(f"The passage of {example.id!r} has no window {example.window} for this model.")
@@ -161,7 +203,7 @@ class Cutter:
         gold = example.spans[0] if example.spans else None
         first, last = self.token_range(example, gold) if gold else (-1, -1)
         items = []
-        for index, window in enumerate(self(example)):
+        for index, window in enumerate(self(example), example.window or 0):
             label = Span(0, 0, tokens=(window.null, window.null))
             if gold and window.first <= first <= last < window.first + len(window.starts):
                 shift = window.offset - window.first

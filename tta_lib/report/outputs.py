@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from tta_lib.report.figures import extra, paper
+from tta_lib.report.figures import extra, long_streams, paper
 from tta_lib.report.figures import robustness as robustness_figures
 from tta_lib.report.results import Results
 from tta_lib.report.style import Plot
@@ -35,7 +35,11 @@ SECTIONS = {
         "session_standings": Output(scores.session_standings, "live"),
         "session_rewards": Output(extra.session_rewards, "live"),
     },
-    "Which of the paper's claims hold?": {"claims": Output(claims.claims, "main", "co-ucb")},
+    "Which of the paper's claims hold?": {
+        "claims": Output(claims.claims, "main", "co-ucb"),
+        "claims_by_verdicts": Output(long_streams.claims_by_verdicts, "main", "co-ucb"),
+        "what_winners_teach": Output(long_streams.what_winners_teach, "main", "co-ucb"),
+    },
     "What happens during adaptation?": {
         "fig05_during_adaptation": Output(paper.during_adaptation, "main noise"),
         "fig11_during_adaptation": Output(paper.during_adaptation_rest, "noise"),

@@ -22,6 +22,7 @@ from tta_lib.report.style import METHODS
 __getattr__ = moved_names(__name__)
 log = logging.getLogger("tta_lib")
 PANEL = ["folder", "backbone", "target"]
+_OF_THE_END = ("exact_match", "verdicts", "decided", "credits", "regret", "seconds", "cpu_seconds")
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +87,28 @@ class Results:
                     "No run with %s=%r passes the other filters. Its runs have %s.", column, value, "; ".join(others)
                 )
         return replace(self, tables=tables, chosen={**self.chosen, **chosen})
+
+    def at(self, verdicts: int) -> Self:
+        """A view of the runs as they stood after so many verdicts, with their `f1` from then.
+
+        Runs that were not scored at that point are left out, except those that never change and the missing.
+        """
+        runs, curves, inside = self.runs, self.tables["curves"], self.tables["curve_questions"]
+        then = runs["run"].map(curves[curves["verdicts"] == verdicts].set_index("run")["f1"])
+        if then.isna().all():
+            raise unknown("number of verdicts", verdicts, (f"{each:.0f}" for each in curves["verdicts"].unique()))
+        last = runs["run"].map(curves.groupby("run")["verdicts"].max())
+        then, earlier = then.fillna(runs["f1"].where(last == 0)), last > verdicts
+        runs = runs.assign(**{column: runs[column].mask(earlier) for column in _OF_THE_END if column in runs})
+        runs = runs.assign(f1=then, stream_length=verdicts, planned_length=verdicts)[then.notna() | last.isna()]
+        final, inside = self.tables["questions"], inside[inside["verdicts"] == verdicts]
+        scores = pd.DataFrame([each.split() for each in inside["each"]], dtype=float).add_prefix("q")
+        parts = [final[~final["run"].isin(self.runs["run"][earlier])], scores.assign(run=inside["run"].to_numpy())]
+        questions = pd.concat([part for part in parts if len(part)] or parts[:1], ignore_index=True)
+        tables = {"runs": runs, "questions": questions, "curves": curves[curves["verdicts"] <= verdicts]}
+        return replace(
+            self, tables={**self.tables, **tables}, chosen={**self.chosen, "folder": list(runs["folder"].unique())}
+        )
 
     def summary(self, by: str | Sequence[str] = "method", value: str = "f1") -> pd.DataFrame:
         """Means over seeds and targets, with 95% intervals.
@@ -166,6 +189,13 @@ class Results:
         own = self.study(study)
         return pd.concat([self.study("main", method=methods).merge(own[PANEL].drop_duplicates()), own])
 
+    def as_long_as(self, study: str) -> Self:
+        # Where a side study has shorter streams, the main study's runs as they stood at that length.
+        own = self.study(study)[["backbone", "planned_length"]].merge(self.study("main"), on="backbone")
+        shorter = own["planned_length_x"][own["planned_length_x"] < own["planned_length_y"]].unique()
+        scored = len(shorter) == 1 and shorter[0] in set(self.tables["curves"]["verdicts"])
+        return self.at(int(shorter[0])) if scored else self
+
     def featured(self, *methods: str, own: bool = False) -> pd.DataFrame:
         # The main study's runs of these methods, and with `own` of the user's. A filter overrides that choice.
         runs = self.runs[self.runs["study"] != "live"]
@@ -203,7 +233,8 @@ class Results:
 
         def series(run: Mapping[str, Any]) -> str:
             words = [CONDITIONS[key].format(run[key]) for key in differs if differs[key].any() and run[key]]
-            notes = ", ".join(filter(None, [run["parameters"], *([run["variant"]] if run["variant"] else words)]))
+            said = run["variant"] and run["study"] == "sweep"  # a sweep's label has all that varies
+            notes = ", ".join(filter(None, [run["parameters"], *([] if said else words), run["variant"]]))
             return self.label(self.label(run["method"]) + f" ({notes})") if notes else self.label(run["method"])
 
         runs = self.ordered(runs)

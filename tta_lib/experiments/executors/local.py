@@ -70,4 +70,5 @@ def share(worker: int, jobs: int) -> dict[str, str]:
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
         cards = visible.split(",") if visible else [str(card) for card in range(count)]
         environment["CUDA_VISIBLE_DEVICES"] = cards[worker % len(cards)]
+        environment["TTA_JOBS_ON_CARD"] = str(len(range(worker % len(cards), jobs, len(cards))))
     return environment

@@ -1,13 +1,13 @@
 """What a study file declares: domains, backbones and methods."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 MAIN = ("best-source", "bandit", "ucb", "ucb-preference", "co-ucb", "co-ucb-no-collab", "challenger", "gold")
 STUDIES = (
     "main", "noise", "source-count", "challenger-noise", "ablation", "users", "rivals", "drift", "source-size",
-    "tuning",
+    "judges", "tuning",
 )  # fmt: skip
 
 
@@ -21,6 +21,16 @@ class Domain:
     """The settings that its files need."""
     like: str = ""
     """A domain whose source counts as its own, and so is left out when it is the target."""
+
+
+@dataclass(frozen=True)
+class Case:
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """They replace the backbone's."""
+    methods: tuple[str, ...] = ()
+    """Only these take part, if any are named."""
+    targets: tuple[str, ...] = ()
+    """And only on these."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +49,8 @@ class Backbone:
     """Methods of the main study that run on fewer targets."""
     ready: Mapping[str, str] = field(default_factory=dict)
     """Checkpoints by name, to use instead of training sources."""
+    cases: Mapping[str, Sequence[Case]] = field(default_factory=dict)
+    """Each run of a study that is listed here is made once for each case."""
 
 
 @dataclass(frozen=True)

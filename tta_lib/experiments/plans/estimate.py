@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from tta_lib.experiments.plans.data_size import UNKNOWN_EXAMPLES, load_of
 from tta_lib.experiments.plans.plan import Run
 from tta_lib.experiments.runs.adaptation import Adaptation
 
@@ -14,10 +15,10 @@ from tta_lib.experiments.runs.adaptation import Adaptation
 _SHAPES = {
     "L-2_H-128": (2, 128, 30522), "MiniLM-L6": (6, 384, 30522), "MiniLM-L12": (12, 384, 30522),
     "L-4_H-512": (4, 512, 30522), "L-8_H-512": (8, 512, 30522), "distilbert": (6, 768, 30522),
+    "tinyroberta": (6, 768, 50265),
     "bert-large": (24, 1024, 30522), "xlm-roberta": (12, 768, 250002), "bert-base": (12, 768, 30522),
 }  # fmt: skip
-_UNKNOWN_EXAMPLES, _UNKNOWN_DEV, _UNCUT_TOKENS = 80_000, 8_000, 300
-_SECONDS_A_PASS = 0.001  # Python's share of running one question through one model
+_SECONDS_A_PASS = 0.001  # Python's share of running one window through one model
 _KERNEL_MIB = 700
 
 
@@ -25,6 +26,8 @@ class Estimate(NamedTuple):
     seconds: float
     memory_mib: float
     disk_mib: float
+    windows: int = 0
+    """In the stream or the training sample."""
 
 
 @cache
@@ -65,37 +68,46 @@ def estimate(run: Run) -> Estimate:
     )
     layers, width, vocabulary = _shape(model)
     encoder, embeddings = 12 * layers * width**2, vocabulary * width
-    tokens = 1.3 * values["passage_words"] + 18 if values["passage_words"] else _UNCUT_TOKENS
-    dev, models = values["dev_size"] or _UNKNOWN_DEV, len(values.get("sources", [model]))
-    if isinstance(run.settings, Adaptation):
-        stream, readers = values["stream_length"] or _UNKNOWN_EXAMPLES, run.settings.resolved_method().passes(models)
-        passes = stream * readers * 1.8 + dev * (values["evaluations"] if readers else 1)
-        disk = stream * (5 * tokens + 400) / 2**20
+    settings, models = run.settings, len(values.get("sources", [model]))
+    scored = [
+        load_of(settings, spec, values["dev_size"]) for spec in (values["dev"], *values.get("shifted", ())) if spec
+    ]
+    if isinstance(settings, Adaptation):
+        read = load_of(settings, settings.stream, settings.stream_length, settings.unit == "window")
+        readers, points = settings.resolved_method().passes(models), settings.evaluations + len(settings.evaluate_at)
+        passes = [(read, 1.8 * readers), (scored[0], points if readers else 1)]
+        disk = (5 * read.tokens + 400 * read.instances) / 2**20
     else:
-        tries = len(values.get("learning_rates") or [0])
-        passes = tries * 3 * (values["train_size"] or _UNKNOWN_EXAMPLES) * values["epochs"] + dev * (tries + 1)
+        read, tries = load_of(settings, values["train"], values["train_size"]), len(values.get("learning_rates") or [0])
+        tries *= values.get("adapter") != "zero-shot"
+        passes = [(read, 3 * tries * values["epochs"]), *((each, 1) for each in scored)]
         disk = 0.1 if "task" in values else 4 * (encoder + embeddings) / 2**20
-    seconds = 1 + passes * (2 * encoder * tokens / _flops_a_second() + _SECONDS_A_PASS)
-    activations = min(2**30, 16 * 20 * layers * width * tokens * 4)
-    return Estimate(seconds, _KERNEL_MIB + (4 * models * (4 * encoder + embeddings) + 2 * activations) / 2**20, disk)
+    seconds = 1 + sum(
+        times * (2 * encoder * load.tokens / _flops_a_second() + load.windows * _SECONDS_A_PASS)
+        for load, times in passes
+    )
+    activations = min(2**30, 16 * 20 * layers * width * 4 * read.tokens / read.instances)
+    memory = _KERNEL_MIB + (4 * models * (4 * encoder + embeddings) + 2 * activations) / 2**20
+    return Estimate(seconds, memory, disk, round(read.windows))
 
 
 def dry_run(runs: Sequence[Run], jobs: int) -> str:
-    lines, todo = [f"{'time':>9} {'memory':>10} {'disk':>10}  run"], []
+    lines, todo = [f"{'time':>9} {'memory':>10} {'disk':>10} {'windows':>10}  run"], []
     for run in runs:
         if run.settings.finished():
-            lines.append(f"{'finished':>31}  {run.name}")
+            lines.append(f"{'finished':>42}  {run.name}")
         else:
             todo.append(cost := estimate(run))
             lines.append(
-                f"{_duration(cost.seconds):>9} {cost.memory_mib:6.0f} MiB {cost.disk_mib:6.0f} MiB  {run.name}"
+                f"{_duration(cost.seconds):>9} {cost.memory_mib:6.0f} MiB {cost.disk_mib:6.0f} MiB "
+                f"{cost.windows:10,}  {run.name}"
             )
     memory = sum(sorted(cost.memory_mib for cost in todo)[-jobs:])
     seconds, disk = sum(cost.seconds for cost in todo) / jobs, sum(cost.disk_mib for cost in todo)
     lines.append(
         f"{len(todo)} of {len(runs)} runs to do, {jobs} at a time: about {_duration(seconds)}, "
         f"{memory / 1024:.1f} GiB of memory and {disk / 1024:.1f} GiB of disk. These are rough estimates; "
-        f"a set of unstated size counts as {_UNKNOWN_EXAMPLES:,} examples."
+        f"a set that is not on this machine counts as {UNKNOWN_EXAMPLES:,} examples."
     )
     return "\n".join(lines)
 

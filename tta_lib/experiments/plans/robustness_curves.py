@@ -106,7 +106,26 @@ SMALL = Grid(
     seeds=(0, 1),
     caveat="Texts are cut to 86 tokens, and QA passages to 48 words around the answer.",
 )
-GRIDS = {"paper": PAPER, "small": SMALL}
+_BERT_BASE = {
+    "backbone": "google-bert/bert-base-uncased",
+    "learning_rates": (3e-5,),
+    "batch_size": 8,
+    "fewest_steps": 32,
+}
+_FEW_SHOT = {**_TEXT, "window_tokens": 64, "dev_size": 200, "epochs": 1}
+LONG = Grid(
+    settings=(
+        _setting("snli", "nli", (64, 192, 512, 1024), "snli:train snli:dev mnli:dev", **_FEW_SHOT),
+        _setting("sst2", "sentiment", (16, 48, 128, 512), "sst2:train sst2:dev imdb:dev amazon-dvd:dev", **_FEW_SHOT),
+    ),
+    models=tuple(
+        Model("bert-base", {"prompting": adapter}, {**_BERT_BASE, "adapter": adapter})
+        for adapter in ("standard", "prompt", "zero-shot")
+    ),
+    seeds=(0, 1, 2),
+    caveat="Texts are cut to 54 tokens. Both kinds of fine-tuning have one rate, which was not tuned.",
+)
+GRIDS = {"paper": PAPER, "small": SMALL, "long": LONG}
 
 
 def declare(plan: Plan, data_dir: str, curves: str | None = None) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from tta_lib.errors import InputError
 from tta_lib.experiments.plans import robustness_curves
-from tta_lib.experiments.plans.design import MAIN, Backbone, Profile  # noqa: F401 (MAIN was released here)
+from tta_lib.experiments.plans.design import MAIN, Backbone, Case, Profile  # noqa: F401 (MAIN was released here)
 from tta_lib.experiments.plans.plan import Plan, Run, own_parameters
 from tta_lib.experiments.runs.adaptation import Adaptation
 from tta_lib.experiments.runs.adaptation_settings import method_named
@@ -22,6 +22,7 @@ RIVALS = (
     "ensemble",
 )  # fmt: skip
 SOURCE_SHARES = (1 / 16, 1 / 4)
+_NO_VARIANT = ("user", "noise_rate", "stream_length", "passage_words", "evaluations", "evaluate_at")
 
 
 @dataclass
@@ -73,20 +74,26 @@ class _Grid:
             values["learning_rate"] = rate
         if method == "challenger" and study == "main":
             values["evaluations"] = max(4, int(values.get("evaluations", 4)))  # a point at a quarter of the feedback
-        for own in own_parameters(values | changes | self.shared):
-            self.plan.add(
-                Adaptation,
-                own,
-                trained,
-                {"method": row.name},
-                study=study,
-                backbone=self.backbone.label,
-                target=target,
-                method=self.names.get(method, method),
-                sources=list(domains),
-                source_size=trained[0].settings.model_dump()["train_size"] if trained else None,
-                parameters=", ".join(f"{key}={value}" for key, value in own.items() if "." in key),
-            )
+        cases = self.backbone.cases.get(study, [Case()])
+        for case in cases:
+            usual = self.profile.methods if study == "judges" else [method]
+            if method not in (case.methods or usual) or target not in (case.targets or [target]):
+                continue
+            for own in own_parameters({**values, **changes, **case.settings, **self.shared}):
+                self.plan.add(
+                    Adaptation,
+                    own,
+                    trained,
+                    {"method": row.name},
+                    study=study,
+                    backbone=self.backbone.label,
+                    target=target,
+                    method=self.names.get(method, method),
+                    sources=list(domains),
+                    source_size=trained[0].settings.model_dump()["train_size"] if trained else None,
+                    parameters=", ".join(f"{key}={value}" for key, value in own.items() if "." in key),
+                    **_variant(case, cases),
+                )
 
     def beside_own(self, *usual: str) -> list[str]:
         """A side study's methods: the usual ones that the profile lists, and the user's own."""
@@ -95,6 +102,11 @@ class _Grid:
 
     def cells(self, study: str) -> Iterator[tuple[int, str]]:
         return product(self.profile.seeds, self.backbone.studies.get(study, ()))
+
+    def methods_of(self, study: str) -> list[str]:
+        """Those that the study's cases name. A case that names none has the profile's."""
+        cases = self.backbone.cases.get(study, [Case()])
+        return list(dict.fromkeys(method for case in cases for method in case.methods or self.profile.methods))
 
     def takes_part(self, method: str, target: str) -> bool:
         return target in self.backbone.narrower.get(method_named(method).name, [target])
@@ -113,6 +125,8 @@ class _Grid:
                 nested = sorted(rng(seed, target, "sources").permutation(len(others))[:count])
                 if method_named(method).works_with(count):
                     self.adapt("source-count", target, method, seed, [others[at] for at in nested], evaluations=1)
+        for (seed, target), method in product(self.cells("judges"), self.methods_of("judges")):
+            self.adapt("judges", target, method, seed)
         self._declare_ours()
         self._declare_tuning()
 
@@ -160,6 +174,16 @@ class _Grid:
                     {"dev": data.tune} if data.tune else {"stream": f"{data.train}:train", "dev": f"{data.train}:tune"}
                 )
                 self.adapt("tuning", target, method, 0, (), 1, learning_rate=rate, evaluations=1, **parts)
+
+
+def _variant(case: Case, cases: Sequence[Case]) -> dict[str, str]:
+    """A label for the settings that tell a case from the others, where results have no column for them."""
+    apart = [
+        f"{key}={value}"
+        for key, value in case.settings.items()
+        if key not in _NO_VARIANT and "." not in key and any(other.settings.get(key) != value for other in cases)
+    ]
+    return {"variant": ", ".join(apart)} if apart else {}
 
 
 def plan_profile(profile: Profile, out: Path, data_dir: str = "") -> Plan:

@@ -1,6 +1,7 @@
 """Reading a study file. Every mistake that can be seen without a model is found here, with its line."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from tta_lib.data.catalogue import file_and_part, files_of, is_named
 from tta_lib.data.load import is_local
 from tta_lib.data.metrics import labelled
 from tta_lib.errors import InputError, unknown
-from tta_lib.experiments.plans.design import MAIN, STUDIES, Backbone, Domain, Profile
+from tta_lib.experiments.plans.design import MAIN, STUDIES, Backbone, Case, Domain, Profile
 from tta_lib.experiments.plans.plan import with_own_parameters
 from tta_lib.experiments.plans.yaml_file import Key, Section, YamlFile
 from tta_lib.experiments.runs.adaptation import Adaptation
@@ -20,7 +21,7 @@ from tta_lib.models.loading import require_folder
 from tta_lib.names import distinct_names
 from tta_lib.online.methods.table import METHODS
 
-Studies = list[str] | dict[str, list[str] | None]
+Studies = list[str] | dict[str, Any]
 _FROM_THE_DOMAINS = ("backbone", "train", "dev", "stream", "sources", "method", "out")
 
 
@@ -50,6 +51,16 @@ class _Domain(Section):
     like: str = ""
 
 
+class _Cases(Section):
+    targets: list[str] | None = None
+    cases: list[dict[str, Any]] = []
+
+
+class _Only(Section):
+    methods: list[str] = []
+    targets: list[str] = []
+
+
 class _Backbone(Section):
     model: str = ""
     sources: list[str] | dict[str, str] = []
@@ -74,16 +85,16 @@ def read_study(path: Path) -> Profile:
         with file.at("noise_rates", at):
             if not 0 < rate <= 1:
                 raise InputError(f"A noise rate is above 0 and at most 1, not {rate:g}.")
-    _known(file, [study.robustness or "small"], "curves", ("small", "paper"), "robustness")
-    studies, backbones = _studies(file, study.studies, targets, data, "studies"), []
+    _known(file, [study.robustness or "small"], "curves", ("small", "long", "paper"), "robustness")
+    usual, backbones = _studies(file, study.studies, targets, methods, data, "studies"), []
     for name, value in study.backbones.items():
         section = file.section(_Backbone, value, "backbones", name)
-        own = (
-            studies
+        own, cases = (
+            usual
             if section.studies is None
-            else _studies(file, section.studies, targets, data, "backbones", name, "studies")
+            else _studies(file, section.studies, targets, methods, data, "backbones", name, "studies")
         )
-        backbones.append(_backbone(file, name, section, own, methods, data))
+        backbones.append(replace(_backbone(file, name, section, own, methods, data), cases=cases))
         with file.at("domains"):
             if section.model and any(len(set(sources) - {t, data[t].like}) < 2 for ts in own.values() for t in ts):
                 raise InputError("Each target needs the sources of two other domains, so a study has three or more.")
@@ -147,11 +158,42 @@ def _method(file: YamlFile, reference: str, *keys: Key, among: Iterable[str] | N
 
 
 def _studies(
-    file: YamlFile, given: Studies, targets: tuple[str, ...], data: Mapping[str, Domain], *keys: Key
-) -> dict[str, tuple[str, ...]]:
+    file: YamlFile, given: Studies, targets: tuple[str, ...], methods: tuple[str, ...], data: Mapping[str, Domain],
+    *keys: Key,
+) -> tuple[dict[str, tuple[str, ...]], dict[str, list[Case]]]:  # fmt: skip
+    """Each study's targets, and its cases if it has any."""
     listed = dict.fromkeys(given) if isinstance(given, list) else given
     _known(file, listed, "study", STUDIES, *keys)
-    return {study: _known(file, own or targets, "domain", data, *keys, study) for study, own in listed.items()}
+    studies, cases = {}, {}
+    for study, value in listed.items():
+        section = file.section(_Cases, value if isinstance(value, dict) else {"targets": value}, *keys, study)
+        studies[study] = _known(file, section.targets or targets, "domain", data, *keys, study)
+        for at, case in enumerate(section.cases):
+            cases.setdefault(study, []).append(_case(file, case, methods, studies[study], *keys, study, "cases", at))
+    return studies, cases
+
+
+def _case(
+    file: YamlFile, given: dict[str, Any], methods: tuple[str, ...], targets: tuple[str, ...], *keys: Key
+) -> Case:
+    only = file.section(_Only, {key: given[key] for key in given if key in _Only.model_fields}, *keys)
+    named = tuple(_method(file, reference, *keys, "methods", at) for at, reference in enumerate(only.methods))
+    settings = {key: value for key, value in given.items() if key not in _Only.model_fields}
+    _check_adapting(file, settings, named or methods, *keys)
+    return Case(settings, named, _known(file, only.targets, "target of this study", targets, *keys, "targets"))
+
+
+def _refuse_derived(settings: Iterable[str], *more: str) -> None:
+    for key in set(settings) & {*_FROM_THE_DOMAINS, *more}:
+        raise InputError(f"{key!r} follows from the rest of the file, and cannot be set here.")
+
+
+def _check_adapting(file: YamlFile, settings: Mapping[str, Any], methods: Iterable[str], *keys: Key) -> None:
+    with file.at(*keys):
+        _refuse_derived(settings, "seed")
+        files = {"sources": ["a", "b"], "stream": "none", "dev": "none"}
+        for values in with_own_parameters([{**settings, **files, "method": method} for method in methods]):
+            Adaptation.parse(values)
 
 
 def _backbone(
@@ -172,16 +214,10 @@ def _backbone(
     with file.at(*keys, "sources" if ready else "model"):
         for reference in ready.values() or [model]:
             require_folder(reference)
-    for part in ("source", "adapt"):
-        with file.at(*keys, part):
-            for key in set(getattr(section, part)) & {*_FROM_THE_DOMAINS, *["seed"] * (part == "adapt")}:
-                raise InputError(f"{key!r} follows from the rest of the file, and cannot be set here.")
     with file.at(*keys, "source"):
+        _refuse_derived(section.source)
         SourceTraining.parse({**section.source, "backbone": "none", "train": "none"})
-    with file.at(*keys, "adapt"):
-        files = {"sources": ["a", "b"], "stream": "none", "dev": "none"}
-        for values in with_own_parameters([{**section.adapt, **files, "method": method} for method in methods]):
-            Adaptation.parse(values)
+    _check_adapting(file, section.adapt, methods, *keys, "adapt")
     names = {*(method_named(method).name for method in methods), *METHODS}
     for part in ("rates", "narrower"):
         _known(file, getattr(section, part), "method", names, *keys, part)

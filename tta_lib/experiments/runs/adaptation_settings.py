@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, NonNegativeInt
 
 from tta_lib.experiments.runs.base import RunSettings
+from tta_lib.online.feedback.simulated import Judge
 from tta_lib.online.methods.definition import Method
 from tta_lib.online.methods.policies import Fixed
 from tta_lib.online.methods.table import find_method
@@ -34,14 +35,21 @@ class AdaptationSettings(RunSettings, SessionSettings):
     """Dev questions to score, the same for every seed; 0 for all."""
     evaluations: int = Field(default=4, ge=1)
     """Evenly spaced points of the F1 curve."""
+    evaluate_at: tuple[NonNegativeInt, ...] = ()
+    """Further points of the F1 curve, as numbers of verdicts. Each is rounded up to a whole batch."""
     then: str = ""
     """A second domain, for a stream that drifts."""
     drift: Literal["switch", "mix"] = "switch"
     """Change to `then` halfway, or interleave the two."""
     unit: Literal["question", "window"] = "question"
     """What an instance of the stream is."""
-    user: Literal["index", "text", "exact"] = "index"
-    """The user prefers more overlap in position, a higher F1 of the text, or only an exactly right answer."""
+    user: Judge = "index"
+    """The user prefers more overlap in position, a higher F1 of the text, or only an exactly right answer. `lenient`
+    errs as people do: it is a simulation fitted to 274 ratings."""
+    names_ties: bool = False
+    """The user says "both right" or "both wrong" where a tie is one of those."""
+    correction_rate: float = Field(default=0.0, ge=0, le=1)
+    """Chance that the user gives the right answer, where no shown answer seems right."""
     gold: Literal["best", "first"] = "best"
     """The user compares with the best-matching listed span, or with the first."""
     noise_rate: float = Field(default=0.0, ge=0, le=1)

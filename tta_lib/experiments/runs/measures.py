@@ -1,7 +1,7 @@
 """What a finished simulated session shows: rewards, regret, noise and online F1."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any
 
@@ -10,11 +10,11 @@ import numpy as np
 from tta_lib.data.example import Example, Span
 from tta_lib.data.metrics import score_answer
 from tta_lib.online.feedback.simulated import SimulatedUser
-from tta_lib.online.queries import NEITHER
+from tta_lib.online.queries import Choice, Verdict
 from tta_lib.online.session import Session
 
 TRACE_POINTS = 20
-_SYMBOLS = {0: ">", 1: "<", NEITHER: "="}
+_SYMBOLS = {0: ">", 1: "<", **dict.fromkeys(Choice, "=")}
 
 
 def of_session(
@@ -79,9 +79,28 @@ def _trace(session: Session, stream: Sequence[Example], regret: _Regret, arms: l
         policy.update(query.arms, method.credit(verdict), 1)
         if done in marks:
             means = dict(zip(map(str, arms), policy.means.round(4).tolist(), strict=True))
-            trace.append({"verdicts": done, "online_f1": float(np.mean(served_f1)), "regret": total, "means": means})
+            point = {"verdicts": done, "online_f1": float(np.mean(served_f1)), "regret": total, "means": means}
+            trace.append(point | _taught(session.verdicts[done - len(served_f1) : done], stream))
             served_f1 = []
     return trace
+
+
+def _taught(verdicts: Sequence[Verdict], stream: Sequence[Example]) -> dict[str, float | None]:
+    """What the winning answers are like. The paper's methods learn from those alone."""
+    won = [(stream[v.query.number], v.winner.text) for v in verdicts if v.winner]
+    columns = {
+        "decided_share": [v.winner is not None for v in verdicts],
+        "winner_exact": [score_answer(example, text)[0] for example, text in won],
+        "winner_words": [len(text.split()) for _, text in won],
+        "shown_words": [len(span.text.split()) for v in verdicts for span in v.query.candidates],
+        "gold_words": [len(gold.split()) for v in verdicts for gold in stream[v.query.number].answers[:1]],
+    }
+    return {name: round(float(np.mean(values)), 4) if values else None for name, values in columns.items()}
+
+
+def in_one_cell(scores: Iterable[float]) -> str:
+    """Each example's score in whole points, which is enough to draw the examples again."""
+    return " ".join(f"{score:.0f}" for score in scores)
 
 
 def predictions(answered: Sequence[tuple[Example, Span, Span]]) -> dict[str, Any]:

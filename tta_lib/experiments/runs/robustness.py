@@ -4,14 +4,16 @@ Liu, Kumar, Liang and Jia, "Are Sample-Efficient NLP Models More Robust?", ACL 2
 """
 
 import math
+from statistics import fmean
 from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
 from tta_lib.data import classification, splits
-from tta_lib.data.metrics import labelled, score
+from tta_lib.data.metrics import labelled, score_answer
 from tta_lib.errors import InputError
 from tta_lib.experiments.runs.base import column_mapping
+from tta_lib.experiments.runs.measures import in_one_cell
 from tta_lib.experiments.runs.training import FineTuning
 from tta_lib.models.settings import ModelSettings
 from tta_lib.names import distinct_names
@@ -60,14 +62,10 @@ class RobustnessRun(FineTuning):
         kind = Classifier if self.adapter == "standard" else PromptClassifier
         return kind.load(self.backbone, self.task, ModelSettings.parse(values))
 
-    def _score(self, learner: Any, items: list[Any]) -> float:
+    def _scores(self, learner: Any, items: list[Any]) -> list[float]:
         if self.task == "qa":
-            return score(items, {e.id: span.text for e, span in zip(items, learner.answer(items), strict=True)})["f1"]
-        return (
-            100
-            * sum(label == text.label for label, text in zip(learner.predict(items), items, strict=True))
-            / len(items)
-        )
+            return [100 * score_answer(e, span.text)[1] for e, span in zip(items, learner.answer(items), strict=True)]
+        return [100.0 * (label == text.label) for label, text in zip(learner.predict(items), items, strict=True)]
 
     def _parts(self) -> tuple[list[Any], list[Any]]:
         pool = self.load(self.train)
@@ -88,7 +86,7 @@ class RobustnessRun(FineTuning):
             items = gold_lessons(learner, train) if self.task == "qa" else train
             epochs = max(self.epochs, math.ceil(self.fewest_steps / math.ceil(len(items) / self.batch_size)))
             self.fit(learner, items, epochs, self.folder / "rates" / f"{rate:g}")
-            scores[f"{rate:g}"] = self._score(learner, tune) if len(self.learning_rates) > 1 else 0.0
+            scores[f"{rate:g}"] = fmean(self._scores(learner, tune)) if len(self.learning_rates) > 1 else 0.0
             if max(scores, key=lambda key: scores[key]) == f"{rate:g}":
                 best = learner
         return best, scores
@@ -99,15 +97,17 @@ class RobustnessRun(FineTuning):
         names = distinct_names(sets)
         with self.claimed():
             learner, tuning = self._tuned(train, tune) if train else (self._learner(0), {})
-            scores = [
-                {
-                    "eval_set": names[spec].removesuffix(":dev").removesuffix(".jsonl"),
-                    "in_distribution": spec == self.dev,
-                    "score": self._score(learner, items),
-                    "eval_size": len(items),
-                }
-                for spec, items in sets.items()
-            ]
+            scored = {spec: self._scores(learner, items) for spec, items in sets.items()}
+        scores = [
+            {
+                "eval_set": names[spec].removesuffix(":dev").removesuffix(".jsonl"),
+                "in_distribution": spec == self.dev,
+                "score": fmean(each),
+                "eval_size": len(each),
+                "each": in_one_cell(each),
+            }
+            for spec, each in scored.items()
+        ]
         return {
             "examples": len(train),
             "learning_rate": learner.learning_rate,

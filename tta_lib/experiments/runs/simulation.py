@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,10 @@ from tta_lib.experiments.runs.source_answers import cached_answers
 from tta_lib.models.reader import Lesson, Reader
 from tta_lib.models.settings import ModelSettings
 from tta_lib.models.training import fine_tune
+from tta_lib.models.windows import Cutter
 from tta_lib.names import short_name
-from tta_lib.online.feedback.simulated import SimulatedUser
-from tta_lib.online.queries import NEITHER
+from tta_lib.online.feedback.simulated import CORRECTION_CLICKS, SimulatedUser
+from tta_lib.online.queries import NEITHER, Query
 from tta_lib.online.session import Session
 from tta_lib.online.settings import SessionSettings
 
@@ -31,7 +33,14 @@ log = logging.getLogger("tta_lib")
 class Simulation:
     def __init__(self, settings: AdaptationSettings) -> None:
         self.settings, self.method = settings, settings.resolved_method()
-        self.user = SimulatedUser(settings.user, settings.gold, settings.noise_rate, settings.seed)
+        self.user = SimulatedUser(
+            settings.user,
+            settings.gold,
+            settings.noise_rate,
+            settings.seed,
+            settings.names_ties,
+            settings.correction_rate,
+        )
         domains = [self._judgeable(spec) for spec in filter(None, (settings.stream, settings.then))]
         self.dev = settings.draw(labelled(settings.load(settings.dev), "the dev set"), settings.dev_size, 0, "dev")
         self.dev_fingerprint = fingerprint(self.dev)
@@ -46,7 +55,7 @@ class Simulation:
 
     def _judgeable(self, spec: str) -> list[Example]:
         examples = labelled(self.settings.load(spec), "the simulated user")
-        kept = [example for example in examples if example.gold_spans or self.settings.user == "text"]
+        kept = [example for example in examples if example.gold_spans or self.settings.user in ("text", "lenient")]
         if not kept:
             raise InputError(f"No answer in {spec} is inside its passage, so the simulated user cannot judge.")
         if len(kept) < len(examples):
@@ -62,14 +71,19 @@ class Simulation:
                 streams.append(settings.draw(examples, settings.stream_length, settings.seed, "stream"))
             else:
                 cutter = Reader.load(settings.sources[0], **settings.part(ModelSettings)).cutter
-                cropped = (splits.crop(example, settings.passage_words) for example in examples)
-                windows = [window for example in cropped for window in cutter.one_by_one(example)]
-                streams.append(splits.sample(windows, settings.stream_length, settings.seed, "stream"))
+                streams.append(self._windows(cutter, [splits.crop(each, settings.passage_words) for each in examples]))
         if len(streams) == 1:
             return streams[0]
         if settings.drift == "mix":
             return splits.mix(streams[0], streams[1], settings.stream_length, settings.seed)
         return splits.switch(streams[0], streams[1], settings.stream_length)
+
+    def _windows(self, cutter: Cutter, examples: list[Example]) -> list[Example]:
+        """A sample of all windows. Only those that are drawn are cut."""
+        cutter.prepare(examples)
+        places = [(example, window) for example in examples for window in range(cutter.count(example))]
+        drawn = splits.sample(places, self.settings.stream_length, self.settings.seed, "stream")
+        return [cutter.one_by_one(replace(example, window=window))[0] for example, window in drawn]
 
     def run(self) -> dict[str, Any]:
         settings = self.settings
@@ -98,22 +112,42 @@ class Simulation:
         size = self.settings.batch_size
         total = len(self.stream) if self.method.learns or self.method.uses_feedback else 0
         points = self.settings.evaluations
-        marks = {min(total, size * math.ceil(total * point / points / size)) for point in range(points + 1)}
+        wanted = [*self.settings.evaluate_at, *(total * point / points for point in range(points + 1))]
+        marks = {min(total, size * math.ceil(verdicts / size)) for verdicts in wanted}
         with progress_bar(f"adapting with {self.method.name}", "question") as progress:
             while True:
                 for query in session.pending:
-                    gold, feedback = self.stream[query.number], self.method.uses_feedback
-                    session.tell(query.id, self.user(gold, query.candidates, query.number) if feedback else NEITHER)
+                    self._judge(session, query)
                 done = len(session.verdicts)
                 if done == total and session.learned < done:
                     session.fine_tune() if self.settings.offline else session.flush()
                 if done in marks and all(note["verdicts"] != done for note in session.notes):
-                    scores = self._scores(self._answers(session))
-                    session.note(verdicts=done, source=self.arms[session.best()], **scores)
+                    session.note(**self._point(session))
                 if done == total:
                     return
                 progress(done, total)
                 session.ask(self.stream[done : done + size])
+
+    def _point(self, session: Session) -> dict[str, Any]:
+        answers, done = self._answers(session), len(session.verdicts)
+        corrections = sum(verdict.correction is not None for verdict in session.verdicts)
+        each = (100 * score_answer(example, span.text)[1] for example, span in zip(self.dev, answers, strict=True))
+        return {
+            "verdicts": done,
+            "effort": done + (CORRECTION_CLICKS - 1) * corrections,
+            "source": self.arms[session.best()],
+            **self._scores(answers),
+            "each": measures.in_one_cell(each),
+        }
+
+    def _judge(self, session: Session, query: Query) -> None:
+        shown = (self.stream[query.number], query.candidates, query.number)
+        if not self.method.uses_feedback:
+            session.tell(query.id, NEITHER)
+        elif correction := self.user.correction(*shown):
+            session.correct(query.id, correction)
+        else:
+            session.tell(query.id, self.user(*shown))
 
     def _answers(self, session: Session) -> list[Span]:
         arm = session.best()
@@ -134,7 +168,8 @@ class Simulation:
                 reader, lessons, epochs=1, batch_size=settings.batch_size, folder=settings.folder, progress=progress
             )
         answers = reader.answer(self.dev)
-        return answers, [{"verdicts": len(self.stream), "source": self.best_source, **self._scores(answers)}], reader
+        spent = {"verdicts": len(self.stream), "effort": CORRECTION_CLICKS * len(self.stream)}
+        return answers, [{**spent, "source": self.best_source, **self._scores(answers)}], reader
 
     def _scores(self, spans: Sequence[Span]) -> dict[str, float]:
         exact, f1 = 100 * np.mean([score_answer(e, s.text) for e, s in zip(self.dev, spans, strict=True)], axis=0)

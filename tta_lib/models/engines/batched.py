@@ -6,12 +6,15 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from tta_lib.errors import RunError
-from tta_lib.models.devices import seeded
+from tta_lib.models.devices import is_out_of_memory, seeded
 from tta_lib.models.windows import Row
 
 T = TypeVar("T")
+# Not cuDNN's, which an H100 prefers: it takes about a second to build a plan for each new batch shape.
+_ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 class Task(NamedTuple):
@@ -31,7 +34,7 @@ class BatchedEngine:
         self.shortest_share = 0.5 if gpu else 0.7
 
     def infer(self, rows: Sequence[Row], dropout_seed: int | None, keep: bool = False) -> list[np.ndarray]:
-        """Each row's output. The host waits for the device once, at the end."""
+        """Each row's output. All come back from the device in one copy."""
         tasks = [Task([row], _no_loss) for row in rows]
 
         def attempt() -> list[np.ndarray]:
@@ -70,7 +73,9 @@ class BatchedEngine:
         while True:
             try:
                 return attempt()
-            except torch.OutOfMemoryError as error:
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    raise
                 if all(len(chunk) == 1 for chunk in self._chunks(tasks)):
                     raise RunError("Out of memory on a single question. Lower window_tokens.") from error
             self.batch_tokens //= 2
@@ -108,7 +113,7 @@ class BatchedEngine:
             inputs["token_type_ids"] = types
         if self.model.training != dropout:
             self.model.train(dropout)
-        with torch.autocast(device.type, self.dtype, enabled=self.dtype != torch.float32):
+        with torch.autocast(device.type, self.dtype, enabled=self.dtype != torch.float32), sdpa_kernel(_ATTENTION):
             outputs = self.forward(inputs).float()
         if outputs.ndim == 2:  # one vector for the whole row
             return list(outputs.unbind())

@@ -1,13 +1,13 @@
-"""Running BERT-family readers one window at a time: the engine for CPUs.
+"""Running BERT-family readers without padding: the engine for CPUs.
 
-Nothing is padded, and each window has its own graph, so an update goes backward through the rewarded windows only and
-does not run them forward again. A window's result never depends on its neighbours or on whether its graph was kept,
-which is what makes a resumed run bit-identical.
+The tokens of several windows go through each linear layer together, and only attention runs window by window. A pass
+can keep each window's linear outputs. An update then goes backward through the rewarded windows only, and repeats none
+of their large products. What it learns never depends on whether they were kept, so a resumed run is bit-identical.
 """
 
 import zlib
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
 from weakref import WeakSet
 
 import numpy as np
@@ -21,7 +21,9 @@ from tta_lib.models.loading import position_offset
 from tta_lib.models.windows import Row
 
 KEPT_GRAPH_BYTES = 1 << 30
-SETTLE_AFTER_TOKENS = 2048
+SETTLE_AFTER_TOKENS = 1536  # in one pass
+T = TypeVar("T")
+Linear = Callable[[Dense, Tensor], Tensor]
 
 
 class _Layer(NamedTuple):
@@ -58,7 +60,7 @@ class RowwiseEngine:
             self.rates = (hidden, config.attention_probs_dropout_prob, hidden, 0.0)
         self.denses = [part for layer in self.layers for part in layer if isinstance(part, Dense)]
         self._width = config.hidden_size
-        self._graphs: dict[tuple[bytes, int | None], Tensor] = {}
+        self._graphs: dict[tuple[bytes, int | None], list[Tensor]] = {}
         self._graph_bytes = 0
         self.sharing: Iterable[RowwiseEngine] = WeakSet([self])
         """The engines whose kept graphs share one budget."""
@@ -78,42 +80,51 @@ class RowwiseEngine:
         )  # fmt: skip
 
     def infer(self, rows: Sequence[Row], dropout_seed: int | None, keep: bool = False) -> list[np.ndarray]:
-        """Each row's logits. With `keep`, graphs stay for the next `backward`, as far as memory allows."""
+        """Each row's logits. With `keep`, linear outputs stay for the next `backward`, as far as memory allows."""
+        with torch.no_grad():
+            groups = _groups(rows, lambda row: len(row.ids))
+            return [logits.numpy() for group in groups for logits in self._infer(group, dropout_seed, keep)]
+
+    def _infer(self, rows: Sequence[Row], dropout_seed: int | None, keep: bool) -> Sequence[Tensor]:
+        sizes = [len(row.ids) for row in rows]
+        cost = sum(sizes) * len(self.layers) * 9 * self._width * self.dtype.itemsize
+        kept = keep and sum(engine._graph_bytes for engine in self.sharing) + cost <= KEPT_GRAPH_BYTES
         outputs = []
-        for row in rows:
-            size = len(row.ids)
-            cost = len(self.layers) * size * (17 * self._width + 2 * self.heads * size) * self.dtype.itemsize
-            kept = keep and sum(engine._graph_bytes for engine in self.sharing) + cost <= KEPT_GRAPH_BYTES
-            with torch.set_grad_enabled(kept):
-                logits = self._forward(row, dropout_seed)
-            if kept:
-                self._graphs[row.ids.tobytes(), dropout_seed] = logits
-                self._graph_bytes += cost
-            outputs.append(logits.detach().numpy())
-        return outputs
+
+        def linear(dense: Dense, tokens: Tensor) -> Tensor:
+            output = dense(tokens, tiled=keep)
+            outputs.extend([output.split(sizes)] if kept else [])
+            return output
+
+        logits = self._forward(rows, dropout_seed, linear)
+        for row, *own in zip(rows, *outputs, strict=True) if kept else ():
+            self._graphs[row.ids.tobytes(), dropout_seed] = own
+        self._graph_bytes += cost * kept
+        return logits
 
     def backward(self, tasks: Sequence[Task], scale: float, dropout_seed: int | None) -> Tensor:
         """Leave the gradient of `scale` times the summed loss in the model, and return that loss."""
         self.model.zero_grad()
-        total, unsettled = torch.zeros(()), 0
-        for task in tasks:
-            graphs = [self._graph(row, dropout_seed) for row in task.rows]
-            # Autograd orders its sums by when graphs were made, so each window goes backward on its own.
-            leaves = [graph.detach().requires_grad_() for graph in graphs]
-            loss = task.loss(leaves) * scale
-            for graph, gradient in zip(graphs, torch.autograd.grad(loss, leaves, allow_unused=True), strict=True):
-                if gradient is not None:
-                    graph.backward(gradient)
+        total = torch.zeros(())
+        for group in _groups(tasks, lambda task: sum(len(row.ids) for row in task.rows)):
+            rows = [row for task in group for row in task.rows]
+            logits = iter(self._forward(rows, dropout_seed, self._remembered(rows, dropout_seed)))
+            loss = torch.stack([task.loss([next(logits) for _ in task.rows]) for task in group]).sum() * scale
+            loss.backward()
             total += loss.detach()
-            unsettled += sum(len(row.ids) for row in task.rows)
-            if unsettled >= SETTLE_AFTER_TOKENS or task is tasks[-1]:
-                unsettled = 0
-                for dense in self.denses:
-                    dense.settle()
+            for dense in self.denses:
+                dense.settle()
         for parameter in self.embeddings.parameters():
             if parameter.grad is not None and parameter.grad.is_sparse:
                 parameter.grad = parameter.grad.to_dense()
         return total
+
+    def _remembered(self, rows: Sequence[Row], dropout_seed: int | None) -> Linear:
+        kept = [self._graphs.get((row.ids.tobytes(), dropout_seed), []) for row in rows]
+        if not all(kept):
+            return lambda dense, tokens: dense(tokens, tiled=True)
+        outputs = zip(*kept, strict=True)
+        return lambda dense, tokens: dense(tokens, known=torch.cat(next(outputs)))
 
     def forget(self, weights_changed: bool = False) -> None:
         self._graphs, self._graph_bytes = {}, 0
@@ -121,30 +132,59 @@ class RowwiseEngine:
             for dense in self.denses:
                 dense.working, dense.seen = None, []
 
-    def _graph(self, row: Row, dropout_seed: int | None) -> Tensor:
-        kept = self._graphs.pop((row.ids.tobytes(), dropout_seed), None)
-        return self._forward(row, dropout_seed) if kept is None else kept
-
-    def _forward(self, row: Row, dropout_seed: int | None) -> Tensor:
-        bits = None if dropout_seed is None else np.random.SFC64([dropout_seed, zlib.crc32(row.ids.tobytes())])
+    def _forward(self, rows: Sequence[Row], dropout_seed: int | None, linear: Linear) -> Sequence[Tensor]:
+        seeds = [] if dropout_seed is None else [[dropout_seed, zlib.crc32(row.ids.tobytes())] for row in rows]
+        bits, sizes = [np.random.SFC64(seed) for seed in seeds], [len(row.ids) for row in rows]
         hidden_rate, attention_rate, merge_rate, head_rate = self.rates
-        size, embeddings = len(row.ids), self.embeddings
-        hidden = functional.embedding(torch.from_numpy(row.ids), embeddings.word_embeddings.weight, sparse=True)
-        hidden = hidden + embeddings.position_embeddings.weight[self.first_position : self.first_position + size]
-        if hasattr(embeddings, "token_type_embeddings"):
-            table = embeddings.token_type_embeddings.weight
-            hidden = hidden + (functional.embedding(torch.from_numpy(row.types), table) if len(table) > 1 else table)
-        hidden = _dropout(_normalise(hidden, embeddings.LayerNorm), hidden_rate, bits)
+
+        def dropped(tokens: Tensor, rate: float) -> Tensor:
+            if not bits or not rate:
+                return tokens
+            return torch.cat([_dropout(own, rate, its) for own, its in zip(tokens.split(sizes), bits, strict=True)])
+
+        hidden = dropped(self._embedded(rows), hidden_rate)
         if torch.is_grad_enabled() and not hidden.requires_grad:
             hidden.requires_grad_()  # frozen embeddings: the first layer's weights still need their graph
         for layer in self.layers:
-            query, key, value = layer.project(hidden).view(size, 3, self.heads, -1).permute(1, 2, 0, 3).contiguous()
+            projected = zip(linear(layer.project, hidden).split(sizes), bits or [None] * len(rows), strict=True)
+            mixed = torch.cat([self._attend(own, attention_rate, its) for own, its in projected])
+            hidden = _normalise(hidden + dropped(linear(layer.merge, mixed), merge_rate), layer.attention_norm)
+            change = linear(layer.contract, functional.gelu(linear(layer.expand, hidden)))
+            hidden = _normalise(hidden + dropped(change, hidden_rate), layer.output_norm)
+        windows = dropped(hidden, head_rate).split(sizes)
+        return [functional.linear(own, self.head.weight, self.head.bias) for own in windows]
+
+    def _embedded(self, rows: Sequence[Row]) -> Tensor:
+        embeddings = self.embeddings
+        columns = np.concatenate([(row.ids, np.arange(len(row.ids)), row.types) for row in rows], axis=1)
+        ids, positions, types = torch.from_numpy(columns)
+        hidden = functional.embedding(ids, embeddings.word_embeddings.weight, sparse=True)
+        hidden = hidden + functional.embedding(positions + self.first_position, embeddings.position_embeddings.weight)
+        if hasattr(embeddings, "token_type_embeddings"):
+            table = embeddings.token_type_embeddings.weight
+            hidden = hidden + (functional.embedding(types, table) if len(table) > 1 else table)
+        return _normalise(hidden, embeddings.LayerNorm)
+
+    def _attend(self, projected: Tensor, rate: float, bits: np.random.BitGenerator | None) -> Tensor:
+        size = len(projected)
+        query, key, value = projected.view(size, 3, self.heads, -1).permute(1, 2, 0, 3)
+        if self.dtype == torch.float32 and (bits is None or not rate):  # in bfloat16 it goes backward slowly
+            mixed = functional.scaled_dot_product_attention(query[None], key[None], value[None])[0]
+        else:
             attention = torch.bmm(query * query.shape[-1] ** -0.5, key.transpose(1, 2)).softmax(-1)
-            mixed = torch.bmm(_dropout(attention, attention_rate, bits), value).transpose(0, 1).reshape(size, -1)
-            hidden = _normalise(hidden + _dropout(layer.merge(mixed), merge_rate, bits), layer.attention_norm)
-            change = layer.contract(functional.gelu(layer.expand(hidden)))
-            hidden = _normalise(hidden + _dropout(change, hidden_rate, bits), layer.output_norm)
-        return functional.linear(_dropout(hidden, head_rate, bits), self.head.weight, self.head.bias)
+            mixed = torch.bmm(_dropout(attention, rate, bits), value)
+        return mixed.transpose(0, 1).reshape(size, -1)
+
+
+def _groups(items: Sequence[T], tokens: Callable[[T], int]) -> Iterator[list[T]]:
+    group: list[T] = []
+    for item in items:
+        if group and sum(map(tokens, [*group, item])) > SETTLE_AFTER_TOKENS:
+            yield group
+            group = []
+        group.append(item)
+    if group:
+        yield group
 
 
 def _normalise(hidden: Tensor, norm: Any) -> Tensor:

@@ -90,6 +90,7 @@ def _along(results: Results, studies: tuple[str, ...], x: str) -> pd.DataFrame:
 
 @NamedFigure
 def noise_rate(results: Results) -> Chart | None:
+    results = results.as_long_as("noise")
     runs = _along(results, ("noise", "challenger-noise"), "noise_rate")
     return curves_by_target(results, runs, "runs", "noise_rate", "f1", "F1 against the noise rate")
 

@@ -8,12 +8,15 @@ import pandas as pd
 from tta_lib.disk import inert_cell, written_aside
 from tta_lib.errors import InputError
 
-TABLES = ("runs", "curves", "traces", "arms", "choices", "noise", "transfer", "questions", "sources", "robustness")
-_PACKED = ("questions", "arms", "traces")
+TABLES = (
+    "runs", "curves", "traces", "arms", "choices", "noise", "transfer", "questions", "sources", "robustness",
+    "robustness_examples", "curve_questions",
+)  # fmt: skip
+_PACKED = ("questions", "arms", "traces", "robustness_examples", "curve_questions")
 _TEXT = (
     "run", "study", "backbone", "target", "method", "variant", "source", "domain", "best_source", "returned_source",
     "source_by_mean", "source_by_bonus", "drift", "train_set", "eval_set", "true", "given", "parameters",
-    "merged",
+    "merged", "each",
 )  # fmt: skip
 
 

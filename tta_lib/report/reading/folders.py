@@ -13,7 +13,7 @@ from tta_lib.errors import InputError
 from tta_lib.names import distinct_names, label
 from tta_lib.report.reading.csv_files import TABLES, read_table
 from tta_lib.report.reading.live_session import session_rows
-from tta_lib.report.reading.run_folders import single_runs, varied_settings
+from tta_lib.report.reading.run_folders import TRACED, single_runs, varied_settings
 
 Tables = dict[str, pd.DataFrame]
 # The text columns and the numeric ones that a table always has, even when it is empty.
@@ -24,13 +24,15 @@ _COLUMNS = {
         "seed sources source_size noise_rate learning_rate stream_length planned_length passage_words dev_size f1 "
         "best_source_f1 oracle_selected decided credits regret cpu_seconds added_mib",
     ),
-    "curves": ("", "verdicts f1"),
-    "traces": ("", "verdicts online_f1 regret"),
+    "curves": ("", "verdicts effort f1"),
+    "curve_questions": ("each", "verdicts"),
+    "traces": ("", " ".join(TRACED)),
     "arms": ("source", "verdicts mean"),
     "choices": ("sources", "count"),
     "noise": ("true given", "count"),
     "transfer": ("source", "f1"),
     "robustness": ("task intervention variant train_set eval_set backbone", "train_size seed score in_distribution"),
+    "robustness_examples": ("eval_set each", ""),
 }
 
 

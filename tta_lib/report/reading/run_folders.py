@@ -18,6 +18,9 @@ _OUTCOMES = (
     "stream_length", "dev_size", "f1", "exact_match", "best_source_f1", "oracle_selected", "verdicts", "decided",
     "credits", "regret", "device", "precision", "seconds", "cpu_seconds", "peak_mib", "added_mib",
 )  # fmt: skip
+TRACED = (
+    "verdicts", "online_f1", "regret", "decided_share", "winner_exact", "winner_words", "shown_words", "gold_words",
+)  # fmt: skip
 _PICKED = ("best_source", "returned_source", "source_by_mean", "source_by_bonus")
 _OF_THE_TARGET = ("dev", "sources", "columns", "encoding", "no_answer")
 _FILES = ("sources", "stream", "then", "dev")
@@ -41,13 +44,16 @@ def adaptation_rows(labels: Mapping[str, Any], settings: Mapping[str, Any], summ
     if labels["study"] == "tuning":
         return
     yield "questions", {f"q{number}": f1 for number, f1 in enumerate(summary["question_f1"])}
-    yield from (("curves", {"verdicts": point["verdicts"], "f1": point["f1"]}) for point in summary["curve"])
+    for point in summary["curve"]:
+        yield "curves", {key: point[key] for key in ("verdicts", "effort", "f1") if key in point}
+        if "each" in point and 0 < point["verdicts"] < summary["stream_length"]:
+            yield "curve_questions", {"verdicts": point["verdicts"], "each": point["each"]}
     yield from (("noise", counted) for counted in summary.get("noise", ()))
-    if labels["study"] not in ("main", "drift", "sweep"):
+    if labels["study"] not in ("main", "drift", "judges", "sweep"):
         return
     yield from (("transfer", {"source": name, "f1": f1}) for name, f1 in zip(names, summary["source_f1"], strict=True))
     for point in summary.get("trace", ()):
-        yield "traces", {key: point[key] for key in ("verdicts", "online_f1", "regret")}
+        yield "traces", {key: point[key] for key in TRACED if key in point}
         for source, mean in point["means"].items():
             yield "arms", {"verdicts": point["verdicts"], "source": names[int(source)], "mean": mean}
     for choice in summary.get("choices", ()):

@@ -18,6 +18,8 @@ class Curve(NamedTuple):
     """In-distribution scores; shape (seeds, sizes)."""
     outside: np.ndarray
     """Out-of-distribution scores; shape (seeds, sizes)."""
+    examples: tuple[np.ndarray, ...] = ()
+    """The scores behind those: of the in-distribution set, then of each shifted one; shape (seeds, sizes, examples)."""
 
 
 def examples_needed(curve: Curve, score: float) -> float:
@@ -58,20 +60,34 @@ def effective_robustness(curve: Curve, baseline: Curve) -> float:
     return float(np.mean(gaps)) if gaps else np.nan
 
 
-def with_interval(measure: Callable[[Curve, Curve], float], curve: Curve, baseline: Curve) -> Interval | None:
-    """A 95% bootstrap interval that draws the runs at each size again. `None` where the curves do not overlap.
+def point_gap(point: Curve, baseline: Curve) -> float:
+    """The out-of-distribution gap of a model that is not trained, where the baseline's curve reaches its score."""
+    return float(point.outside.mean() - outside_at(baseline, point.inside.mean()))
 
-    The bounds are NaN with one seed, or where over a tenth of the draws do not overlap.
+
+def with_interval(measure: Callable[[Curve, Curve], float], curve: Curve, baseline: Curve) -> Interval | None:
+    """A 95% bootstrap interval that draws the evaluation examples again, and the runs at each size.
+
+    `None` where the curves do not overlap. The bounds are NaN with one seed, or where over a tenth of the draws do not
+    overlap.
     """
     if np.isnan(estimate := measure(curve, baseline)):
         return None
     random = np.random.default_rng(0)
 
-    def redrawn(original: Curve) -> Curve:
+    def redrawn(original: Curve, weights: list[np.ndarray]) -> Curve:
+        means = [scores @ own for scores, own in zip(original.examples, weights, strict=True)]
+        scores = (means[0], np.mean(means[1:], axis=0)) if means else (original.inside, original.outside)
         picks = random.integers(len(original.inside), size=original.inside.shape)
-        return Curve(original.sizes, *(np.take_along_axis(s, picks, 0) for s in (original.inside, original.outside)))
+        return Curve(original.sizes, np.take_along_axis(scores[0], picks, 0), np.take_along_axis(scores[1], picks, 0))
 
-    draws = np.array([measure(redrawn(curve), redrawn(baseline)) for _ in range(RESAMPLES)])
-    if min(len(curve.inside), len(baseline.inside)) < 2 or np.isnan(draws).mean() > 0.1:
+    def draw() -> float:
+        # All runs were scored on the same examples, so they share one draw of them.
+        counts = [scores.shape[-1] for scores in curve.examples]
+        weights = [random.multinomial(count, np.full(count, 1 / count)) / count for count in counts]
+        return measure(redrawn(curve, weights), redrawn(baseline, weights))
+
+    draws = np.array([draw() for _ in range(RESAMPLES)])
+    if any(len(each.inside) < 2 for each in (curve, baseline) if each.sizes.any()) or np.isnan(draws).mean() > 0.1:
         return Interval(estimate, np.nan, np.nan)
     return Interval(estimate, *map(float, np.nanpercentile(draws, [2.5, 97.5])))

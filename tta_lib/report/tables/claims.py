@@ -46,8 +46,7 @@ def _parts(results: Results, runs: pd.DataFrame) -> Iterator[Part]:
     yield 2, f"UCB − Bandit, F1 (within ±{MARGIN:g})", level, within(level, MARGIN)
     jitter = run_difference(ucb, co_ucb, "jitter")
     yield 3, "UCB − Co-UCB, F1 that is gained and lost again", jitter, above(jitter)
-    rate = _noise_rate(results)
-    yield ahead(4, f"Co-UCB without noise − at noise {rate:g}, F1", co_ucb, of("co-ucb", "noise", noise_rate=rate))
+    yield _noise_harms(results, runs)
     yield ahead(5, "Co-UCB − without collaboration, F1", co_ucb, of("co-ucb-no-collab"))
     yield ahead(5, f"UCB − without collaboration, F1 (above −{MARGIN:g})", ucb, of("co-ucb-no-collab"), -MARGIN)
     reward = run_difference(co_ucb, ucb, "decided")
@@ -62,6 +61,19 @@ def _parts(results: Results, runs: pd.DataFrame) -> Iterator[Part]:
         first, second = (of(method, "source-count", sources=count) for method in ("co-ucb", "ucb"))
         yield ahead(8, f"Co-UCB − UCB with {count} sources, F1", first, second)
     yield ahead(9, "Co-UCB − UCB with preference, F1", co_ucb, of("ucb-preference"))
+
+
+def _noise_harms(results: Results, runs: pd.DataFrame) -> Part:
+    rate, (results, duels) = _noise_rate(results), _under_noise(results, runs)
+    noisy = duels[(duels["study"] == "noise") & (duels["noise_rate"] == rate)]
+    effect = f1_difference(results, duels[duels["study"] == "main"], noisy)
+    return 4, f"Co-UCB without noise − at noise {rate:g}, F1", effect, above(effect)
+
+
+def _under_noise(results: Results, runs: pd.DataFrame) -> tuple[Results, pd.DataFrame]:
+    """Co-UCB's runs among these, at the length of the noise study."""
+    results = results.as_long_as("noise")
+    return results, results.runs[results.runs["run"].isin(runs["run"][runs["method"] == "co-ucb"])]
 
 
 def _noise_rate(results: Results) -> float:
@@ -91,7 +103,7 @@ def _focus(results: Results, runs: pd.DataFrame) -> dict[str, float]:
 
 def _slower_for_stronger(results: Results, runs: pd.DataFrame) -> Part:
     """The weakest backbone's loss under noise, less the strongest's. Dev sets may differ, so by seeds only."""
-    rate, duels = _noise_rate(results), runs[runs["method"] == "co-ucb"]
+    rate, duels = _noise_rate(results), _under_noise(results, runs)[1]
     noisy = duels[(duels["study"] == "noise") & (duels["noise_rate"] == rate)]
     drops = duels[duels["study"] == "main"].merge(
         noisy[["backbone", "target", "seed", "f1"]], on=["backbone", "target", "seed"]

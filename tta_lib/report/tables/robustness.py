@@ -8,7 +8,7 @@ import pandas as pd
 from tta_lib.intervals import Interval
 from tta_lib.report.results import Results
 from tta_lib.report.stats.findings import above, together, within
-from tta_lib.report.stats.robustness import AVERAGE, Effect, all_effects, run_scores, scale
+from tta_lib.report.stats.robustness import AVERAGE, NEAR_CHANCE, Effect, all_effects, run_scores, scale
 from tta_lib.report.tables.table import Table
 
 MARGIN = 2.0  # points; what "unchanged" is taken to mean
@@ -54,7 +54,7 @@ def effects(results: Results) -> Table:
     caption = (
         "Efficiency is how many times the examples the baseline needs; robustness is the out-of-distribution gap in "
         "points. Both are means over the in-distribution scores that the two curves share, with 95% intervals from "
-        "drawing each size's seeds again; evaluation examples are not drawn again. "
+        "drawing the evaluation examples and each size's seeds again. "
     )
     title, frame = "Sample efficiency and effective robustness", pd.DataFrame(rows, columns=columns)
     return Table(frame, title, caption + scale(results), _numbers(all_effects(results)), headings=3)
@@ -74,12 +74,19 @@ def _findings(results: Results) -> Iterator[tuple[str, ...]]:
                 above if rises else lambda effect: within(effect, MARGIN),
             ),
         ):
-            verdict = together([judge(value) if value else "undecided" for value in values]) if last else "not run"
+            each = [
+                judge(value) if value and not e.near_chance else "undecided"
+                for e, value in zip(last, values, strict=True)
+            ]
+            verdict = together(each) if last else "not run"
             yield (
                 intervention,
                 results.label(task),
                 claim,
-                "; ".join(_written(value, form) for value in values),
+                "; ".join(
+                    _written(value, form) + ", near chance" * e.near_chance
+                    for e, value in zip(last, values, strict=True)
+                ),
                 verdict,
             )
 
@@ -92,6 +99,8 @@ def findings(results: Results) -> Table | None:
     )
     caption = (
         f'The variant furthest from the baseline decides. "Unchanged" means an interval within ±{MARGIN:g} points. '
+        f"Curves that are mostly compared within {NEAR_CHANCE:g} points of guessing are near chance, and "
+        "decide nothing. "
     )
     numbers = _numbers([effect for effect in all_effects(results) if effect.eval_set == AVERAGE])
     return Table(frame, "The findings of Liu et al. at this scale", caption + scale(results), numbers, headings=1)

@@ -1,0 +1,39 @@
+# Streams long enough for the paper's claims to show, on two CPU cores. docs/studies.md explains the keys.
+caveat: QAMR's passages are single sentences; any passage is cut to 64 words around the answer.
+domains:  # the sources are those of `small`, without Amazon
+  qamr: {file: qamr, source: false}
+  squad: {file: squad}
+  newsqa: {file: newsqa}
+  nq: {file: nq}
+  reddit: {file: reddit}
+  policyqa: {file: policyqa}
+targets: [qamr]
+methods: [best-source, bandit, ucb, ucb-preference, co-ucb, co-ucb-no-collab, challenger]
+backbones:
+  minilm:
+    model: sentence-transformers/all-MiniLM-L6-v2
+    source: {train_size: 2400, epochs: 1, batch_size: 8, learning_rate: 2.0e-4, warmup: 0.1, dropout: false,
+             dev_size: 500, passage_words: 64, precision: fastest}
+    adapt: {stream_length: 12288, dev_size: 1000, evaluations: 1, evaluate_at: [1024, 2048, 4096, 8192],
+            passage_words: 64, precision: fastest}
+    studies:
+      tuning: {cases: [{stream_length: 2048, evaluate_at: []}]}
+      main: [qamr, newsqa]  # NewsQA's whole training part is 2,731 questions
+      noise: {cases: [{stream_length: 4096}]}
+    rate_grid: [7.0e-6, 2.0e-5, 6.0e-5]
+    narrower: {ucb-preference: [qamr], co-ucb-no-collab: [qamr], challenger: [qamr]}
+  tiny:
+    model: google/bert_uncased_L-2_H-128_A-2
+    source: {train_size: 6000, epochs: 2, batch_size: 16, learning_rate: 7.0e-4, warmup: 0.1, dev_size: 500,
+             passage_words: 64, precision: fastest}
+    adapt: {stream_length: 30000, dev_size: 1000, evaluations: 1, passage_words: 64, precision: fastest,
+            evaluate_at: [1024, 2048, 4096, 8192, 12288, 16384, 24576]}
+    studies:
+      tuning: {cases: [{stream_length: 2048, evaluate_at: []}]}
+      main:
+      noise: {cases: [{stream_length: 4096}]}
+    rate_grid: [1.0e-5, 3.0e-5, 1.0e-4, 3.0e-4]
+    narrower: {ucb-preference: [], challenger: []}
+noise_rates: [0.3, 0.5]
+seeds: [0, 1, 2]
+robustness: long

@@ -1,0 +1,123 @@
+"""What the GPU path does, as far as a CPU can show it."""
+
+import json
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+import torch
+from helpers import ROOT, questions, write_questions
+
+from tta_lib import Reader, TTAError
+from tta_lib.data.splits import sample
+from tta_lib.experiments.executors.local import share
+from tta_lib.experiments.plans.data_size import load_of
+from tta_lib.experiments.runs.adaptation import Adaptation
+from tta_lib.experiments.runs.simulation import Simulation
+from tta_lib.models import devices, learner, windows
+from tta_lib.models.reader import Lesson
+
+LESSONS = [Lesson(example, example.spans) for example in questions(6)]
+CUDA = torch.device("cuda")
+
+
+@pytest.mark.parametrize(
+    ("generation", "precision", "dtype"),
+    [(9, "auto", "bfloat16"), (7, "auto", "float16"), (6, "fastest", "float32"), (9, "float32", "float32")],
+)
+def test_each_card_gets_the_number_type_that_it_is_fast_in(monkeypatch, generation, precision, dtype):
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (generation, 5))
+    assert devices.pick_dtype(precision, CUDA) == getattr(torch, dtype)
+
+
+def test_choosing_cuda_leaves_tf32_off(monkeypatch):
+    monkeypatch.setattr(devices, "_cuda_works", lambda: True)
+    assert devices.pick_device("cuda") == CUDA and torch.get_float32_matmul_precision() == "highest"
+
+
+def test_a_forward_pass_never_uses_cudnn_attention_and_leaves_the_process_as_it_was(sources):
+    reader, seen = Reader.load(sources[0], engine="batched"), []
+    reader.model.register_forward_hook(lambda *_: seen.append(torch.backends.cuda.cudnn_sdp_enabled()))
+    reader.answer(questions(2))
+    assert seen == [False] and torch.backends.cuda.cudnn_sdp_enabled()
+
+
+@pytest.mark.parametrize(("dropout", "attention"), [(True, "eager"), (False, "sdpa")])
+def test_dropout_on_mps_avoids_sdpa(sources, monkeypatch, dropout, attention):
+    monkeypatch.setattr(learner, "pick_device", lambda name: torch.device("mps"))
+    assert Reader.load(sources[0], dropout=dropout).model.config._attn_implementation == attention
+
+
+@pytest.mark.parametrize("weight", [1e-7, 1, 100])
+def test_float16_neither_loses_small_gradients_nor_overflows_on_large_ones(sources, weight):
+    found = []
+    for precision in ("float16", "float32"):
+        reader = Reader.load(sources[0], precision=precision, device="cpu", clip_norm=1e9)
+        reader._gradient(list(map(reader._task, LESSONS)), weight)
+        found.append(torch.cat([parameter.grad.flatten() for parameter in reader.trainable.values()]))
+    assert 0 < (found[0] - found[1]).norm() < 0.02 * found[1].norm()
+
+
+@pytest.mark.parametrize("error", [torch.OutOfMemoryError(), RuntimeError("MPS backend out of memory (MPS allocated)")])
+@pytest.mark.parametrize("failing", ["torch.zeros_like", "torch.optim.AdamW.step"])
+def test_out_of_memory_in_the_optimiser_is_explained_and_spoils_nothing(sources, monkeypatch, error, failing):
+    reader, untroubled = (Reader.load(sources[0], device="cpu", average=0.9) for _ in range(2))
+
+    def fail(*arguments, **options):
+        raise error
+
+    with monkeypatch.context() as patch, pytest.raises(TTAError, match="Out of memory.*Run fewer jobs"):
+        patch.setattr(failing, fail)
+        reader.learn(LESSONS)
+    reader.learn(LESSONS), untroubled.learn(LESSONS)
+    assert reader.fingerprint() == untroubled.fingerprint()
+
+
+def test_jobs_on_one_card_share_its_budget(monkeypatch):
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 2)
+    monkeypatch.setattr("torch.cuda.get_device_properties", lambda device: type("Card", (), {"total_memory": 100}))
+    budgets = []
+    for worker in range(3):
+        monkeypatch.setenv("TTA_JOBS_ON_CARD", share(worker, 3)["TTA_JOBS_ON_CARD"])
+        budgets.append(devices.memory_for_models(CUDA))
+    assert budgets == [30, 60, 30]
+
+
+def test_a_large_sets_tokens_come_from_a_file_that_is_written_once(sources, monkeypatch, tmp_path):
+    monkeypatch.setenv("TTA_CACHE", str(tmp_path))
+    monkeypatch.setattr(windows, "TEXTS_IN_MEMORY", 4)
+    tokenizer, texts = Reader.load(sources[0]).tokenizer, [e.context for e in questions(9)] + ["", " \ud800 é  mill"]
+    expected = [[part.tolist() for part in windows.Encoder(tokenizer).tokens(text)] for text in texts]
+    windows.Encoder(tokenizer).prepare(texts)
+    later = windows.Encoder(tokenizer)
+    later._backend = None
+    later.prepare(texts)
+    assert [[part.tolist() for part in later.tokens(text)] for text in texts] == expected
+    (file,) = (tmp_path / "tokens").iterdir()
+    cut = windows.Encoder(tokenizer)
+    del later
+    file.write_bytes(file.read_bytes()[:-8])
+    cut.prepare(texts)
+    assert [[part.tolist() for part in cut.tokens(text)] for text in texts] == expected and not file.exists()
+
+
+def test_a_stream_of_windows_is_a_sample_of_all_of_them_and_a_dry_run_counts_them(sources, tmp_path):
+    examples = [replace(example, context=example.context + " mill" * 60) for example in questions(10)]
+    path = write_questions(tmp_path / "long.jsonl", examples)
+    reading = {"window_tokens": 48, "question_tokens": 8, "window_step": 20, "stream_length": 12, "unit": "window"}
+    settings = Adaptation.parse({"method": "ucb", "sources": sources[:1], "stream": path, "dev": path, **reading})
+    cutter = Reader.load(sources[0], window_tokens=48, question_tokens=8, window_step=20).cutter
+    every = [window for example in examples for window in cutter.one_by_one(example)]
+    assert Simulation(settings).stream == sample(every, 12, 0, "stream")
+    # 72 to 76 words count as 94 to 99 tokens. A window has room for 30, so each needs four more after its first.
+    assert load_of(settings, path, 0).windows == 50 and load_of(settings, path, 12, of_windows=True).windows == 12
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_the_card_check_writes_its_findings(tmp_path, device):
+    arguments = ["--size", "toy", "--steps", "1", "--device", device, "--out", tmp_path / "gpu.json"]
+    subprocess.run([sys.executable, "-m", "benchmarks.gpu", *arguments], cwd=ROOT, timeout=600)
+    checks = json.loads((tmp_path / "gpu.json").read_text())["checks"]
+    assert all(checks[name]["passed"] for name in checks if "CPU" in name or name == "resume")
+    assert checks["speed"]["against_a"] > 0 and not any("error" in found for found in checks.values())

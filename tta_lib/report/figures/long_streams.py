@@ -1,0 +1,89 @@
+"""How the first paper's claims change with the length of the stream, and why."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+from tta_lib.report import plots
+from tta_lib.report.figures.chart import BAND, Chart, NamedFigure, Panel
+from tta_lib.report.figures.kinds import KEYS
+from tta_lib.report.results import PANEL, Results
+from tta_lib.report.stats.comparisons import first_parameters
+from tta_lib.report.stats.findings import f1_difference
+
+_NOISY = "noisy"
+# Each claim that is a difference in F1: its number, and the two methods.
+_EFFECTS = (
+    (1, "ucb", "best-source"), (1, "co-ucb", "best-source"), (2, "co-ucb", "bandit"), (2, "co-ucb", "ucb"),
+    (2, "ucb", "bandit"), (4, "co-ucb", _NOISY), (5, "co-ucb", "co-ucb-no-collab"), (5, "ucb", "co-ucb-no-collab"),
+    (9, "co-ucb", "ucb-preference"),
+)  # fmt: skip
+_TAUGHT = {
+    "winner_exact": "Share of winners that are right",
+    "shown_words": "Words in a shown answer",
+    "decided_share": "Share of verdicts with a winner",
+}
+
+
+def _effects(results: Results) -> Iterator[dict[str, Any]]:
+    noise = results.study("noise")["noise_rate"].max()
+    scored = results.detail("curves", results.study("main")).query("verdicts > 0")
+    for verdicts in sorted(set(scored["verdicts"].astype(int))):
+        then = results.at(verdicts)
+        runs = first_parameters(then.study("main", "noise")).query("noise_rate == 0 or noise_rate == @noise")
+        role = runs["method"].mask(runs["noise_rate"] > 0, runs["method"].map({"co-ucb": _NOISY}))
+        for (folder, backbone, target), own in runs.groupby(PANEL, sort=False):
+            for claim, first, second in _EFFECTS:
+                if effect := f1_difference(then, *(own[role[own.index] == name] for name in (first, second))):
+                    other = f"the same at noise {noise:g}" if second == _NOISY else results.label(second)
+                    yield {
+                        "claim": claim,
+                        "comparison": f"{results.label(first)} − {other}",
+                        "series": f"{results.setup(folder, backbone)}, {results.label(target)}",
+                        "verdicts": verdicts,
+                        **dict(zip(("difference", "low", "high"), effect, strict=True)),
+                    }
+
+
+@NamedFigure
+def claims_by_verdicts(results: Results) -> Chart | None:
+    data = pd.DataFrame(_effects(results))
+    if data.empty or data.groupby("series")["verdicts"].nunique().max() < 2:
+        return None
+
+    def draw(rows: pd.DataFrame, ax: Any, **look: Any) -> None:
+        ax.axhline(0, color="black", linewidth=0.6)
+        plots.curves(rows, "verdicts", "difference", "series", ax=ax, log=True, legend=False, **look)
+
+    data = data.sort_values("claim", kind="stable", ignore_index=True)
+    panels = [
+        Panel(f"Claim {claim}: {comparison}", rows, draw)
+        for (claim, comparison), rows in data.groupby(["claim", "comparison"], sort=False)
+    ]
+    caption = "Differences in dev F1. Bands are 95% intervals from a paired bootstrap over dev questions and seeds. "
+    caption += results.scale(results.study("main"))
+    return Chart("The paper's claims against the number of verdicts", caption, data, panels, coloured_by="series")
+
+
+@NamedFigure
+def what_winners_teach(results: Results) -> Chart | None:
+    runs = results.labelled(results.featured("ucb", "co-ucb", "co-ucb-no-collab", own=True))
+    runs = runs[runs["target"].isin(results.in_order(runs["target"])[:1])]
+    data = results.detail("traces", runs).dropna(subset=["shown_words"])[[*KEYS, "verdicts", *_TAUGHT, "gold_words"]]
+    if data.empty:
+        return None
+
+    def draw(rows: pd.DataFrame, ax: Any, y: str, labels: Any, **look: Any) -> None:
+        plots.curves(rows, "verdicts", y, "series", ax=ax, legend=False, labels=_TAUGHT | (labels or {}), **look)
+        if y == "shown_words":
+            ax.axhline(rows["gold_words"].mean(), color="black", linewidth=0.8, linestyle=":", label="Gold answers")
+
+    panels = [
+        Panel(f"{results.setup(*key[:2])}, {results.label(key[2])}", rows, partial(draw, y=y))
+        for key, rows in data.groupby(PANEL, sort=False)
+        for y in _TAUGHT
+    ]
+    caption = "The paper's methods imitate each winning answer, right or not. The stream is cut into 20 blocks. "
+    return Chart("What the winners teach", caption + BAND + results.scale(runs), data, panels, most_columns=3)

@@ -20,7 +20,8 @@ backbones:
       tuning: {cases: [{stream_length: 2048, evaluate_at: []}]}
       main: [qamr, newsqa]  # NewsQA's whole training part is 2,731 questions
       noise: {cases: [{stream_length: 4096}]}
-    rate_grid: [7.0e-6, 2.0e-5, 6.0e-5]
+    rate_grid: [7.0e-6, 2.0e-5, 6.0e-5, 1.8e-4]
+    rates: {bandit: 6.0e-5, ucb: 2.0e-5, co-ucb: 6.0e-5}  # each method's winner in `tuning`
     narrower: {ucb-preference: [qamr], co-ucb-no-collab: [qamr], challenger: [qamr]}
   tiny:
     model: google/bert_uncased_L-2_H-128_A-2
@@ -32,7 +33,8 @@ backbones:
       tuning: {cases: [{stream_length: 2048, evaluate_at: []}]}
       main:
       noise: {cases: [{stream_length: 4096}]}
-    rate_grid: [1.0e-5, 3.0e-5, 1.0e-4, 3.0e-4]
+    rate_grid: [3.0e-6, 1.0e-5, 3.0e-5, 1.0e-4, 3.0e-4]
+    rates: {bandit: 3.0e-5, ucb: 3.0e-5, co-ucb: 1.0e-5, co-ucb-no-collab: 1.0e-5}
     narrower: {ucb-preference: [], challenger: []}
 noise_rates: [0.3, 0.5]
 seeds: [0, 1, 2]

@@ -34,6 +34,7 @@ DEEPER = (
     "online.queries.Query", "online.queries.Verdict", "online.methods.definition.Merger", "models.reader.Lesson",
     "models.reader.Fit", "online.review.Summary", "online.feedback.agreement.Agreement", "data.catalogue.load_data",
     "report.tables.table.Table", "report.changes.changes", "report.changes.Changes",
+    "online.verification.Verification",
 )  # fmt: skip
 
 

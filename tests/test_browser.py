@@ -25,7 +25,7 @@ PLACE_OF = """word => {
 def notebook(tmp_path, sources):
     rows = [
         {"Question": f"{MARKUP} {e.question}", "Passage": f"{MARKUP} § {e.context} §§§ end."}
-        for e in [*questions(1, words=900), *questions(12)]
+        for e in [*questions(1, words=900), *questions(90)]
     ]
     pd.DataFrame(rows).to_csv(tmp_path / "questions.csv", index=False)
     notebook = nbformat.read(ROOT / "notebooks" / "08_live_feedback.ipynb", 4)
@@ -106,6 +106,14 @@ def test_judging_in_the_browser(notebook, tmp_path):
             heading.inner_text() == waiting
             and not page.locator("[data-mime-type='application/vnd.jupyter.stderr']").count()
         )
+        page.keyboard.press("v")
+        panel.get_by_text("undecided after 0 duels").wait_for()
+        page.wait_for_timeout(900)
+        after("a", "undecided after 1 duels")
+        page.screenshot(path=tmp_path / "verify.png")
+        page.keyboard.press("v")
+        panel.get_by_role("button", name="Verify").wait_for()
+        assert heading.inner_text() == waiting
 
     verdicts = Session.open(tmp_path / "runs/live", read_only=True).verdicts
     assert [verdict.winner.text for verdict in verdicts[:2]] == [*wanted, slipped[1]] and len(verdicts) == 5

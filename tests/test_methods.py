@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from tta_lib import NEITHER, NO_ANSWER, UCB, CoUCB, Example, Span, TTAError
 from tta_lib.models.reader import Fit
 from tta_lib.online.feedback.simulated import SimulatedUser
-from tta_lib.online.methods import challenger, rivals
+from tta_lib.online.methods import challenger, rivals, robust
 from tta_lib.online.methods.policies import DiscountedCoUCB, DiscountedUCB
 from tta_lib.online.methods.table import METHODS
 from tta_lib.online.queries import Query, Verdict
@@ -185,6 +185,16 @@ def test_challengers_credit_and_loss():
     assert float(challenger.posterior_lesson(given).loss(Fit(torch.tensor(losses).float(), []))) == pytest.approx(
         wanted, abs=1e-4
     )
+
+
+def test_robust_challenger_credits_and_teaches_a_side_and_learns_nothing_from_a_tie():
+    # A beat B. C overlaps A with F1 0.5, so it is on A's side: weights 0.64 for A, 0.16 * 0.2 for B, and 0.04 for C.
+    given, tie = (verdict(choice, reserve=(C, A, B)) for choice in (0, NEITHER))
+    assert robust.agreement_with_side(given) == pytest.approx([0.66 / 0.712, 0.032 / 0.712], abs=1e-4)
+    assert robust.agreement_with_side(tie) == pytest.approx([0.66 / 0.84, 0.16 / 0.84], abs=1e-4)
+    losses = -torch.tensor([0.1, 0.3, 0.2]).log() / 2
+    assert float(robust.sides_lesson(given).loss(Fit(losses, []))) == pytest.approx(-math.log(0.3 / 0.6))
+    assert robust.sides_lesson(tie) is None and robust.sides_lesson(verdict(0, (1,), (A, A), (A,))) is None
 
 
 def test_elimination_drops_the_clearly_worse_and_meets_its_deadlines():

@@ -18,6 +18,7 @@ from tta_lib.report.results import Results
 from tta_lib.report.stats import efficiency
 from tta_lib.report.stats.efficiency import Curve
 from tta_lib.report.stats.findings import above, together, within
+from tta_lib.report.stats.robustness import near_chance
 from tta_lib.report.tables import claims
 from tta_lib.report.tables import scores as tables
 from tta_lib.report.tables.table import Table, mean_and_spread
@@ -61,6 +62,26 @@ def test_efficiency_and_robustness_on_known_curves():
     assert efficiency.effective_robustness(line(lead=15), line()) == pytest.approx(0)
     gap = efficiency.with_interval(efficiency.effective_robustness, line(lead=15, lift=3, noise=1), line())
     assert gap.mean == pytest.approx(3) and 2 < gap.low < 3 < gap.high < 4
+
+
+def test_intervals_draw_the_evaluation_examples_again():
+    """Seeds that all agree once gave an interval of no width. The lift is on 20 of 100 shifted examples."""
+
+    def with_examples(curve, lifted):
+        inside = np.repeat(curve.inside[..., None], 100, axis=-1)
+        outside = inside / 2 + lifted
+        return Curve(curve.sizes, curve.inside, outside.mean(axis=-1), (inside, outside))
+
+    shared = np.random.default_rng(0).normal(0, 30, 100)  # hard examples are hard for both, which cancels
+    better, plain = with_examples(line(), shared + 50 * (np.arange(100) < 20)), with_examples(line(), shared)
+    gap = efficiency.with_interval(efficiency.effective_robustness, better, plain)
+    assert gap == pytest.approx((10, 10 - 1.96 * 2, 10 + 1.96 * 2), abs=0.7)  # 50 * sqrt(0.2 * 0.8 / 100) = 2
+
+
+def test_curves_near_chance_decide_nothing():
+    assert near_chance(line(), line(), "sentiment") and not near_chance(line(), line(), "nli")  # their middle is 50
+    findings = Report(SMALL).table("robustness_findings").frame.query("Intervention == 'prompting' and Task == 'NLI'")
+    assert set(findings["Verdict"]) == {"undecided"} and findings["Our effect"].str.contains("near chance").all()
 
 
 def test_nothing_is_extrapolated():
@@ -165,6 +186,10 @@ def test_the_committed_tables_are_what_the_committed_numbers_give(cli, tmp_path)
     assert set(OUTPUTS) - set(re.findall('section id="(.*?)"', page)) == {
         "sweep_curves",
         "sweep_axes",
+        "claims_by_verdicts",
+        "what_winners_teach",
+        "judges",
+        "f1_by_effort",
         "robustness_own",
         "session_standings",
         "session_rewards",

@@ -171,6 +171,8 @@ def _open(args: Arguments, verdicts: int | None) -> Any:
 
 
 def _export(args: Arguments) -> None:
+    from tta_lib.online.review import verification_report
+
     labelled = _examples(args, args.dev) if args.dev else None
     with _open(args, args.verdicts) as session:
         summary = session.summary(labelled) if labelled else None
@@ -180,6 +182,8 @@ def _export(args: Arguments) -> None:
             print(f"The model has not learned from the last {waiting} verdicts; see {call}.", file=sys.stderr)
         if summary:
             print(summary)
+        if session.verification:
+            print(verification_report(session))
 
 
 def _learn(args: Arguments) -> None:

@@ -17,8 +17,8 @@ _LABELS = {
     "tiny": "BERT-tiny", "minilm": "MiniLM", "xlmr": "XLM-R", "spanbert": "SpanBERT",
     "squad": "SQuAD", "nq": "NQ", "newsqa": "NewsQA", "amazon": "Amazon", "reddit": "Reddit", "policyqa": "PolicyQA",
     "new-wiki": "New Wiki", "hotpotqa": "HotpotQA", "triviaqa": "TriviaQA", "searchqa": "SearchQA", "bioasq": "BioASQ",
-    "qamr": "QAMR", "sst2": "SST-2", "imdb": "IMDb", "amazon-dvd": "Amazon DVD", "snli": "SNLI", "mnli": "MultiNLI",
-    "mednli": "MedNLI", "qa": "QA", "nli": "NLI",
+    "sst2": "SST-2", "imdb": "IMDb", "amazon-dvd": "Amazon DVD", "snli": "SNLI", "mnli": "MultiNLI",
+    "mednli": "MedNLI", "qamr": "QAMR", "qa-from-hf": "QA from feedback", "qa": "QA", "nli": "NLI",
 }  # fmt: skip
 
 
@@ -31,6 +31,11 @@ def short_name(reference: str) -> str:
     """A model's or a file's name without the path to it, and without a run's hash."""
     path = Path(reference)
     return re.sub(r"^(source-.+)-[0-9a-f]{10}$", r"\1", path.parent.name) if path.name == "model" else path.name
+
+
+def public_name(name: str) -> str:
+    """A hub id, or a folder's own name without the path to it."""
+    return short_name(name) if Path(name).is_absolute() else name
 
 
 def distinct_names(references: Iterable[str]) -> dict[str, str]:

@@ -9,6 +9,8 @@ from typing import Any
 
 Event = dict[str, Any]
 VERDICT_EVENTS = ("verdict", "logged")
+DUEL = "verify"
+"""Begins the id of a verification's query. Nothing is learned from its verdict, and no count of verdicts has it."""
 _COUNTED = ("choice", "grade", "tried", "rewards", "correction")
 
 
@@ -59,6 +61,6 @@ def first_verdicts(events: Sequence[Event]) -> list[Event]:
     """For each judged query, in the order of their first verdicts, the event as it counts."""
     firsts: dict[str, Event] = {}
     for event in revised(events)[0]:
-        if event["event"] in VERDICT_EVENTS and event["choice"] != "skip":
+        if event["event"] in VERDICT_EVENTS and event["choice"] != "skip" and not event["query"].startswith(DUEL):
             firsts.setdefault(event["query"], event | event.get("counted", {}))
     return list(firsts.values())

@@ -1,11 +1,11 @@
 """Named QA data sets. `policyqa:dev` is a part of one; anything else is a file or a hub id."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
-from tta_lib.data import demo, qamr
+from tta_lib.data import demo, qa_from_hf, qamr
 from tta_lib.data.downloads import fetch
 from tta_lib.data.example import Example
 from tta_lib.data.load import check_examples, is_local, load_examples
@@ -26,7 +26,9 @@ POOLED = {
     "xquad-de": ("qa/xquad.de.json",),
     "xquad-zh": ("qa/xquad.zh.json",),
     "qamr": qamr.FILES,
+    "qa-from-hf": qa_from_hf.FILES,
 }
+_OWN_READERS: dict[str, Callable[..., list[Example]]] = {"qamr": qamr.read, "qa-from-hf": qa_from_hf.read}
 # Sets with official train and dev files.
 MRQA = {
     "mrqa-squad": "SQuAD",
@@ -89,8 +91,8 @@ def load_data(
 def _parts(name: str, paths: tuple[Path, ...]) -> dict[str, list[Example]]:
     if name in demo.DOMAINS:
         examples = demo.generate(name)
-    elif name == "qamr":
-        examples = qamr.read(*paths)
+    elif name in _OWN_READERS:
+        examples = _OWN_READERS[name](*paths)
     else:
         examples = [example for path in paths for example in check_examples(path)[0]]
     if len({example.id for example in examples}) < len(examples):

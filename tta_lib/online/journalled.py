@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager
 from typing import Any, Self
 
 from tta_lib.errors import RunError, TTAError
+from tta_lib.online.duels import Duellists
 from tta_lib.online.startup import Opened
 from tta_lib.online.state import SessionState
 from tta_lib.online.store.session_store import Store, position
@@ -27,6 +28,7 @@ class JournalledState(SessionState):
         # `_guard` is held briefly, for the ledger and the journal. Who needs both takes `_models` first.
         self._guard, self._models = threading.RLock(), threading.RLock()
         self._background: set[Any] = set()
+        self._duellists: Duellists | None = None
 
     @property
     def closed(self) -> bool:

@@ -14,7 +14,8 @@ from tta_lib.data.metrics import labelled, score_answer
 from tta_lib.highlight import as_markdown
 from tta_lib.intervals import Interval, paired_bootstrap, wilson
 from tta_lib.models.reader import Reader
-from tta_lib.names import short_name
+from tta_lib.names import public_name
+from tta_lib.online.duels import FROZEN, served_fingerprint
 from tta_lib.online.state import SessionState
 
 
@@ -82,16 +83,25 @@ def summarise(session: SessionState, examples: Sequence[Example]) -> Summary:
         questions=len(examples),
         verdicts=len(session.verdicts),
         adapted_f1=float(after.mean()),
-        best_source=_public_name(best[0]),
+        best_source=public_name(best[0]),
         best_source_f1=float(before[best].mean()),
         gain=paired_bootstrap([(after - before[best])[None]]),
         seen=sum((example.question, example.context) in asked for example in examples),
     )
 
 
-def _public_name(name: str) -> str:
-    """A hub id, or a folder's own name without the path to it."""
-    return short_name(name) if Path(name).is_absolute() else name
+def verification_report(session: SessionState) -> str:
+    """The latest attempt, and whether it was about the model as it is now."""
+    if not (latest := session.verification):
+        return "Not verified in blind duels."
+    changed = f" The weights have changed since; the session's folder {FROZEN} has those that were judged."
+    return f"{latest}{changed * (served_fingerprint(session) != latest.fingerprint)}"
+
+
+def export_warnings(session: SessionState) -> list[str]:
+    """An attempt that the source won counts until a later one shows otherwise."""
+    decided = [each for each in session.verifications if each.outcome != "undecided"]
+    return [str(each) for each in decided[-1:] if each.outcome == "not preferred"]
 
 
 def usage_snippet(reader: Reader, folder: str) -> str:
@@ -123,14 +133,15 @@ def model_card(session: SessionState, summary: Summary | None) -> str:
     local = session.method.combine or any(Path(name).is_absolute() for name in names)
     base_model: Any = None if local else names if len(names) > 1 else names[0]
     metadata = ModelCardData(library_name="transformers", pipeline_tag="question-answering", base_model=base_model)
-    title = " + ".join(map(_public_name, names))
+    title = " + ".join(map(public_name, names))
     terms = (
         "It is a merge of these sources, and the licence and limits of each apply."
         if len(names) > 1
         else "The source model's licence and limits apply."
     )
+    warnings = "".join(f"**Warning.** {as_markdown(text)}\n\n" for text in export_warnings(session))
     rows = "\n".join(
-        f"| {as_markdown(_public_name(s.name))} | {s.trials:.0f} | {s.mean:.2f} ({s.low:.2f} to {s.high:.2f}) |"
+        f"| {as_markdown(public_name(s.name))} | {s.trials:.0f} | {s.mean:.2f} ({s.low:.2f} to {s.high:.2f}) |"
         for s in standings(session)
     )
     return f"""---
@@ -139,7 +150,7 @@ def model_card(session: SessionState, summary: Summary | None) -> str:
 
 # {as_markdown(title)}, adapted from feedback
 
-tta_lib {__version__} chose and adapted this extractive-QA model with {as_markdown(session.method.name)}.
+{warnings}tta_lib {__version__} chose and adapted this extractive-QA model with {as_markdown(session.method.name)}.
 It took {reader.steps} updates at learning rate {reader.learning_rate:g}, seed {settings.seed}. The session had \
 {len(session.verdicts)} verdicts and had learned from {session.learned}. {terms}
 
@@ -150,6 +161,8 @@ It took {reader.steps} updates at learning rate {reader.learning_rate:g}, seed {
 ## Evaluation
 
 {as_markdown(str(summary)) if summary else "Not compared with the sources on labelled questions."}
+
+{as_markdown(verification_report(session))}
 
 ## Use
 

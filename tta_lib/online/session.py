@@ -1,5 +1,6 @@
 """The one update loop: `ask`, then `tell`."""
 
+import logging
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
@@ -9,14 +10,15 @@ from tta_lib.data.example import Example, Span
 from tta_lib.disk import PathLike
 from tta_lib.errors import InputError
 from tta_lib.models.reader import Reader
-from tta_lib.online import review, startup
+from tta_lib.online import duels, review, startup
 from tta_lib.online.feedback import agreement, logs, sheets
 from tta_lib.online.journalled import JournalledState
 from tta_lib.online.methods.definition import Method
 from tta_lib.online.pool import Source
 from tta_lib.online.queries import Choice, Query, Verdict, askable
 from tta_lib.online.store.branching import branch
-from tta_lib.revisions import Event
+from tta_lib.online.verification import Verification
+from tta_lib.revisions import DUEL, Event
 from tta_lib.seeding import digest
 
 
@@ -77,8 +79,7 @@ class Session(JournalledState):
 
     def ask_new(self, examples: Iterable[Example], count: int) -> list[Query]:
         """`ask` the first `count` examples that this session has not asked."""
-        if not isinstance(count, int) or count < 0:
-            raise InputError(f"count must be a whole number of at least 0, not {count!r}.")
+        _require_count(count)
         with self._models:
             with self._guard:
                 new = list(islice(self.ledger.unasked(examples), count))
@@ -203,12 +204,50 @@ class Session(JournalledState):
         with self._models:
             return review.summarise(self, labelled)
 
+    def verify(self, examples: Iterable[Example], count: int = 8, again: bool = False) -> list[Query]:
+        """Blind duels between the adapted model and the leading source as it was. `tell` takes their verdicts.
+
+        The first call freezes the model, and later ones go on with it until `verification` has decided. A new attempt
+        starts once the model has changed after that. Nothing is learned from the duels.
+
+        Args:
+            examples: Questions like those that the model will get. Only those not yet asked are drawn, at random.
+            count: How many duels should wait for a verdict.
+            again: Give up the attempt, and start a new one with the model as it is now.
+
+        Returns:
+            The duels that wait. There are none once the test has decided, or when no question is left.
+
+        Raises:
+            TTAError: The model has not learned anything.
+        """
+        _require_count(count)
+        questions = askable(examples)
+        with self._models:
+            self._require_open()
+            latest = self.verification
+            if again or not latest or (latest.outcome != "undecided" and self._changed_since(latest)):
+                self.flush()
+                event = duels.freeze(self, self.folder)
+                with self._writing():
+                    self._commit(event)
+            if self.verifications[-1].outcome != "undecided":
+                self._duellists = None
+            elif (lacking := count - len(self._waiting_duels())) > 0:
+                self._draw_duels(questions, lacking)
+            return self._waiting_duels()
+
     def export(self, folder: PathLike, summary: review.Summary | None = None) -> Path:
-        """Write the adapted model as a plain Hugging Face folder, with a card that quotes `summary` if given."""
+        """Write the adapted model as a plain Hugging Face folder, with a card that quotes `summary` if given.
+
+        The card also reports the `verification`. If the judges preferred the source, a warning says so.
+        """
         if self.method.combine == "votes":
             raise InputError("An ensemble is all of its sources, not one model to export.")
         with self._models:
             reader, card = self._to_export(summary)
+            for warning in review.export_warnings(self):
+                logging.getLogger("tta_lib").warning(warning)
             return reader.save(folder, card)
 
     def export_name(self, summary: review.Summary | None = None) -> str:
@@ -255,6 +294,24 @@ class Session(JournalledState):
         with self._guard:
             return self.pool[self.best()], review.model_card(self, summary)
 
+    def _changed_since(self, verification: Verification) -> bool:
+        self.flush()
+        return duels.served_fingerprint(self) != verification.fingerprint
+
+    def _waiting_duels(self) -> list[Query]:
+        with self._guard:
+            return [query for query in self.pending if query.id in self.ledger.draw.adapted]
+
+    def _draw_duels(self, questions: Sequence[Example], count: int) -> None:
+        if not self._duellists or self._duellists.attempt != len(self.verifications):
+            self._duellists = duels.Duellists(self, self.folder)
+        with self._guard:
+            unseen = self._duellists.unseen(questions)
+        drawn, offers, facts = self._duellists.differing(unseen, count)
+        if facts["reached"]:
+            with self._writing():
+                self._commit(self.ledger.ask_event((), drawn, offers, DUEL) | facts)
+
     def _commit_verdict(self, event: Event | None) -> None:
         if event:
             self._commit(event | self._rewards(self.ledger.verdict_of(event)))
@@ -274,3 +331,8 @@ class Session(JournalledState):
         if not arms or len(set(arms)) < len(arms) or not all(0 <= arm < len(self.pool) for arm in arms):
             raise InputError(f"The policy selected {arms}; arms must be distinct and below {len(self.pool)}.")
         return arms
+
+
+def _require_count(count: int) -> None:
+    if not isinstance(count, int) or count < 0:
+        raise InputError(f"count must be a whole number of at least 0, not {count!r}.")

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -16,9 +17,10 @@ from tta_lib.online.methods.policies import Policy
 from tta_lib.online.pool import Pool
 from tta_lib.online.queries import SKIP, Query, Verdict
 from tta_lib.online.settings import SessionSettings
-from tta_lib.online.store.ledger import Ledger
+from tta_lib.online.store.ledger import Draw, Ledger
 from tta_lib.online.updates import Update, Updates
-from tta_lib.revisions import Event, revised
+from tta_lib.online.verification import Verification
+from tta_lib.revisions import DUEL, Event, revised
 from tta_lib.seeding import rng
 
 
@@ -34,6 +36,8 @@ class SessionState:
         """Start over from these events. Updates are planned only for those that the weights have not reached."""
         self.ledger = Ledger()
         self.notes: list[dict[str, Any]] = []
+        self.verifications: list[Verification] = []
+        """Every attempt, oldest first."""
         self._batched = 0
         self._selected: tuple[int, ...] | None = None
         self._updates.waiting.clear()
@@ -81,6 +85,11 @@ class SessionState:
         """The arms that became one model, in the place of the first."""
         return self.pool.merged
 
+    @property
+    def verification(self) -> Verification | None:
+        """The latest attempt of `verify`: its `outcome`, its counts, and whether one `can_stop`."""
+        return self.verifications[-1] if self.verifications else None
+
     def best(self) -> int:
         """The arm that `answer` and `export` use."""
         return self.policy.best() if self.settings.returned == "mean" else self.policy.best_with_bonus()
@@ -94,7 +103,9 @@ class SessionState:
 
     def _rewards(self, verdict: Verdict) -> Event:
         """Logged with a verdict for reports, which cannot run a method's code. A replay computes them again."""
-        return {} if verdict.choice is SKIP else {"rewards": [round(float(r), 4) for r in self.method.credit(verdict)]}
+        if verdict.choice is SKIP or verdict.query.id.startswith(DUEL):
+            return {}
+        return {"rewards": [round(float(reward), 4) for reward in self.method.credit(verdict)]}
 
     def _apply(self, event: Event) -> Any:
         if not (handler := getattr(self, f"_on_{event['event']}", None)):
@@ -111,7 +122,10 @@ class SessionState:
     def _on_verdict(self, event: Event) -> None:
         if query := self.ledger.pending.get(event["query"]):
             self.policy.expect(query.arms, -1)
+        first = self.ledger.choices.get(event["query"], SKIP) is SKIP
         before, verdict = len(self.verdicts), self.ledger.add_verdict(event)
+        if first and verdict.choice is not SKIP and event["query"] in self.ledger.draw.adapted:
+            self._count_duel(verdict)
         if len(self.verdicts) > before:
             self._credit(verdict, event)
             if not self.settings.offline and len(self.verdicts) - self._batched >= self.settings.batch_size:
@@ -139,6 +153,24 @@ class SessionState:
             self._credit(verdict, self.ledger.said[verdict.query.id][0])
         self.policy.pending = earlier.pending
         self.policy.carry_over(earlier)
+
+    def _on_verify(self, event: Event) -> None:
+        self.ledger.withdraw_duels()
+        self.ledger.draw, attempt = Draw(event["arm"]), len(self.verifications) + 1
+        self.verifications.append(Verification(attempt, event["source"], event["verdicts"], event["fingerprint"]))
+
+    def _on_duels(self, event: Event) -> None:
+        draw, latest = self.ledger.draw, self.verifications[-1]
+        draw.adapted |= dict(zip((query.id for query in self.ledger.add_ask(event)), event["adapted"], strict=True))
+        draw.reached, self.verifications[-1] = event["reached"], replace(latest, same=latest.same + event["same"])
+        if latest.outcome != "undecided":
+            self.ledger.withdraw_duels()
+
+    def _count_duel(self, verdict: Verdict) -> None:
+        won = None if verdict.winner is None else verdict.choice == self.ledger.draw.adapted[verdict.query.id]
+        self.verifications[-1] = self.verifications[-1].after(won)
+        if self.verifications[-1].outcome != "undecided":
+            self.ledger.withdraw_duels()
 
     def _on_note(self, event: Event) -> None:
         self.notes.append(event["content"])

@@ -219,7 +219,12 @@ def _reason(name: str) -> str:
         if studies
         else "simulated runs"
     )
-    special = {"sweep_axes": "runs that vary a numeric setting", "robustness_own": "a sweep with `study: robustness`"}
+    special = {
+        "sweep_axes": "runs that vary a numeric setting",
+        "robustness_own": "a sweep with `study: robustness`",
+        "claims_by_verdicts": f"{needs}, with each question's score at several points",
+        "what_winners_teach": f"{needs}, with a record of their winning answers",
+    }
     return f"These results have nothing for {name}: it needs {special.get(name, needs)}."
 
 

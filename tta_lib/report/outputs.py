@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from tta_lib.report.figures import extra, long_streams, paper
+from tta_lib.report.figures import effort, extra, long_streams, paper
 from tta_lib.report.figures import robustness as robustness_figures
 from tta_lib.report.results import Results
 from tta_lib.report.style import Plot
-from tta_lib.report.tables import claims, robustness, scores
+from tta_lib.report.tables import claims, judges, robustness, scores
 from tta_lib.report.tables.table import Table
 
 
@@ -75,6 +75,10 @@ SECTIONS = {
         "challenger_ablation": Output(scores.challenger_ablation, "ablation"),
         "simulated_users": Output(scores.simulated_users, "users"),
         "rivals": Output(scores.rivals, "rivals"),
+    },
+    "What if the judge errs?": {
+        "judges": Output(judges.gain_by_judge, "judges"),
+        "f1_by_effort": Output(effort.by_effort, "judges"),
     },
     "What if the stream changes?": {
         "drift": Output(extra.drift, "drift"),

@@ -22,7 +22,8 @@ log = logging.getLogger("tta_lib")
 # Okabe and Ito's palette for the main methods, Tol's muted one for the rest: both are colour-blind-safe.
 _COLOURS = {
     "best-source": "#999999", "bandit": "#E69F00", "ucb": "#56B4E9", "ucb-preference": "#009E73",
-    "co-ucb-no-collab": "#CC79A7", "co-ucb": "#0072B2", "challenger": "#D55E00", "gold": "#000000",
+    "co-ucb-no-collab": "#CC79A7", "co-ucb": "#0072B2", "challenger": "#D55E00",
+    "challenger-robust": "#7B3294", "gold": "#000000",
     "co-ucb-discounted": "#882255", "ucb-discounted": "#44AA99", "random-pairs": "#DDCC77", "thompson": "#332288",
     "rucb": "#117733", "double-thompson": "#AA4499", "bandit-negative": "#999933", "tent": "#CC6677",
     "pseudo-label": "#88CCEE", "weight-average": "#661100", "ensemble": "#6699CC",

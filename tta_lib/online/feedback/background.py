@@ -17,6 +17,10 @@ class Background:
     def __init__(self, session: Session, examples: Sequence[Example], ask_size: int) -> None:
         self.session, self.examples, self.ask_size = session, examples, ask_size
         self.error: Exception | None = None
+        self.verifying = False
+        """Draw a verification's duels instead of asking."""
+        self.duels_left = True
+        self._frozen = False
         self._wake, self._stopped = threading.Event(), False
         for other in list(session._background):  # a cell that runs again leaves its earlier panel behind
             other.stop()
@@ -31,6 +35,13 @@ class Background:
     def unasked(self) -> int:
         with self.session._guard:
             return sum(1 for _ in self.session.ledger.unasked(self.examples))
+
+    @property
+    def freezing(self) -> bool:
+        return self.verifying and not self._frozen
+
+    def verify(self, on: bool) -> None:
+        self._frozen, self.duels_left, self.verifying = False, True, on
 
     def wake(self) -> None:
         self._wake.set()
@@ -58,8 +69,24 @@ class Background:
             for query in session.pending:
                 if query.identical and (tie := session.ledger.verdict_event(query.id, NEITHER)):
                     session._commit_verdict(tie | {"automatic": True})
-            ready, recent = len(session.pending), session.ledger.by_people[-HELD_BACK:]
+            ready, recent = len(session.pending) - len(session._waiting_duels()), session.ledger.by_people[-HELD_BACK:]
+        if self.verifying:
+            return self._draw_duel()
         # The first answers come one by one, as someone is waiting for them.
         if ready <= AHEAD - min(self.ask_size, AHEAD) and session.ask_new(self.examples, min(self.ask_size, ready + 1)):
             return True
         return session._learn_some(before=recent[0]["n"] if recent and ready else float("inf"))
+
+    def _draw_duel(self) -> bool:
+        session = self.session
+        if not self._frozen:  # a verification that was left goes on, unless the model has learned since
+            latest = session.verification
+            with session._models:
+                session.verify((), 0, again=bool(latest and session._changed_since(latest)))
+            self._frozen = True
+        waiting, drawn = len(session._waiting_duels()), len(session.ledger.queries)
+        if waiting >= AHEAD // 2 or not self.duels_left or session.verifications[-1].outcome != "undecided":
+            return False
+        session.verify(self.examples, waiting + min(self.ask_size, waiting + 1))
+        self.duels_left = len(session.ledger.queries) > drawn
+        return True

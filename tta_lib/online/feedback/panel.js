@@ -109,17 +109,21 @@ function render({ model, el }) {
 
   const undo = button("Undo", "u", () => send("undo"));
   const skipped = button("Skipped", "k", () => send("skipped"));
+  const verify = button("Verify", "v", () => send("verify"));
+  verify.title = "Duel the adapted model blind against its source, to learn whether to ship it";
+  const verification = make("p", "tta-verification");
   const corrections = make("div", "tta-row", "", typed, button("Correct", "c", correct), button("No answer", "x", () => send("correct")));
   const unfold = button("Whole passage", "p", () => passage.querySelectorAll(".tta-fold").forEach((fold) => fold.click()));
   const people = make("div", "tta-people", "", make("label", "", "Judge ", name),
     make("label", "", "", second, " Give second opinions first"));
   const root = make("div", "tta-panel tex2jax_ignore mathjax_ignore", "", banner,
     make("div", "tta-main", "", question, answers, verdicts, passage, corrections, message, make("div", "tta-row", "", undo, skipped, unfold, last)),
-    make("div", "tta-side", "", side, people, make("p", "tta-note tta-hint", "Click the panel to use the keys.")));
+    make("div", "tta-side", "", side, verification, make("div", "tta-row", "", verify), people, make("p", "tta-note tta-hint", "Click the panel to use the keys.")));
   root.tabIndex = 0;
   root.dataset.lmSuppressShortcuts = "true"; // or JupyterLab would add a cell on A, and cut one on X
   question.dir = passage.dir = "auto";
   message.role = banner.role = "alert";
+  verification.role = "status";
 
   root.onkeydown = (event) => {
     if (event.ctrlKey || event.metaKey || event.altKey) return;
@@ -155,13 +159,17 @@ function render({ model, el }) {
       passage.scrollTop = 0;
       unfold.hidden = !passage.querySelector(".tta-fold");
     }
-    const idle = status.ended ? "" : status.left ? "The models are answering…" : "No questions are left.";
+    const done = status.verifying && status.verification.done;
+    const idle = status.ended ? "" : done ? status.verification.text : status.left ? "The models are answering…" : "No questions are left.";
     if (question.textContent !== (shown.question ?? idle)) question.textContent = shown.question ?? idle;
     corrections.hidden = passage.hidden = !shownId;
     undo.disabled = !status.last;
     skipped.hidden = !status.skipped;
     skipped.firstChild.textContent = `Back to ${status.skipped} skipped`;
     last.textContent = status.last ? `Last: ${status.last}` : "";
+    verify.firstChild.textContent = status.verifying ? "Go on adapting" : "Verify";
+    verify.disabled = !status.verifying && !status.learned;
+    verification.textContent = done ? "" : status.verification.text;
     message.textContent = status.message;
     if (document.activeElement !== name) name.value = status.judge;
     second.checked = status.second_opinions;

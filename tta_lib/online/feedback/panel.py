@@ -79,6 +79,8 @@ class FeedbackPanel(anywidget.AnyWidget):
                     self._message = f"Taken back: {worded(undone, order)}."
                 elif action == "skipped":
                     self._first = [each.id for each in self.session.skipped]
+                elif action == "verify":
+                    self._background.verify(not self._background.verifying)
                 elif action == "judge":
                     self.judge, self.second_opinions = details["name"].strip(), details["second_opinions"]
                 elif self.query and query == self.query.id:
@@ -131,7 +133,11 @@ class FeedbackPanel(anywidget.AnyWidget):
         ledger = self.session.ledger
         first = [ledger.queries[each] for each in self._first]
         others = ledger.judged_by_others(self.judge) if self.second_opinions else []
-        return next((query for query in (*first, *others, *ledger.pending.values()) if not query.identical), None)
+        verifying, latest = self._background.verifying, self.session.verification
+        if self._background.freezing or (verifying and latest and latest.outcome != "undecided"):
+            return None
+        pending = (query for query in ledger.pending.values() if (query.id in ledger.draw.adapted) == verifying)
+        return next((query for query in (*first, *others, *pending) if not query.identical), None)
 
     def _shown(self, query: Query) -> dict[str, Any]:
         spans = [query.candidates[index] for index in sides(query, self.session._sides_seed)]
@@ -158,9 +164,29 @@ class FeedbackPanel(anywidget.AnyWidget):
             "models": [{"trials": s.trials, "mean": s.mean, "low": s.low, "high": s.high} for s in session.standings()],
             "best": session.best(),
             "merged": list(session.merged),
+            "learned": any(verdict.winner or verdict.correction for verdict in session.verdicts),
+            "verifying": self._background.verifying,
+            "verification": self._verification(),
             "judge": self.judge,
             "second_opinions": self.second_opinions,
             "message": self._message or str(self._background.error or ""),
             "ended": "" if self._background.running else f"{ended}. Run the cell again to go on.",
             "replies": self._replies,
         }
+
+    def _verification(self) -> dict[str, Any]:
+        """No running score while it is undecided: it would tell the judge whose answer they last chose."""
+        latest, background = self.session.verification, self._background
+        if background.freezing or not latest:
+            return {"text": "Freezing the adapted model…" * background.freezing, "done": False}
+        judged = latest.wins + latest.losses + latest.ties
+        if latest.outcome != "undecided":
+            better = "the adapted model" if latest.outcome == "preferred" else "the source. Keep the source"
+            finding = f"The judges prefer {better}"
+            score = f"The model after {latest.verdicts} verdicts won {latest.wins} duels and lost {latest.losses}"
+            text = f"{'You can stop. ' * background.verifying}{finding}. {score}. This tests preference, and not F1."
+            return {"text": text, "done": True}
+        spent = background.verifying and not (background.duels_left or self.session._waiting_duels())
+        stop = " No new question is left on which the two differ." if spent else ""
+        stop += " You can stop: there is no clear preference." * latest.can_stop
+        return {"text": f"Verification is undecided after {judged} duels.{stop}", "done": spent}

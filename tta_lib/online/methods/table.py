@@ -4,7 +4,7 @@ import importlib
 from pathlib import Path
 
 from tta_lib.errors import InputError, unknown
-from tta_lib.online.methods import challenger, lessons, rivals
+from tta_lib.online.methods import challenger, lessons, rivals, robust
 from tta_lib.online.methods.definition import Method, top_two, vote, winner_only
 from tta_lib.online.methods.own_code import run_file
 from tta_lib.online.methods.policies import EXPLORATION, UCB, CoUCB, DiscountedCoUCB, DiscountedUCB, Fixed
@@ -21,6 +21,7 @@ _ROWS = (
     Method("co-ucb-no-collab", CoUCB, learners=winner_only, parameters=_EXPLORES),
     # Ours.
     *challenger.ROWS,
+    robust.ROBUST,
     _UCB.variant("discounted", policy=DiscountedUCB),
     _CO_UCB.variant("discounted", policy=DiscountedCoUCB),
     # Rivals.

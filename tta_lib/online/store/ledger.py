@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any
 
@@ -9,8 +10,19 @@ from tta_lib.data.example import NO_ANSWER, Example, Span
 from tta_lib.data.reading.answers import locate
 from tta_lib.errors import InputError
 from tta_lib.online.queries import BOTH_RIGHT, BOTH_WRONG, SKIP, Choice, Query, Verdict
-from tta_lib.revisions import Event, counted, first_verdicts
+from tta_lib.revisions import DUEL, Event, counted, first_verdicts
 from tta_lib.seeding import digest
+
+
+@dataclass
+class Draw:
+    """The questions of the latest verification."""
+
+    arm: int = 0
+    reached: str = ""
+    """The place of the last one that was drawn."""
+    adapted: dict[str, int] = field(default_factory=dict)
+    """For each query, which candidate is the adapted model's."""
 
 
 class Ledger:
@@ -26,10 +38,13 @@ class Ledger:
         """Every judge's verdicts and skips, for each query that has any."""
         self.by_people: list[Event] = []
         """Those that can be undone, oldest first."""
+        self.draw = Draw()
         self._passages: list[str] = []
         self._passage_numbers: dict[str, int] = {}
 
-    def ask_event(self, arms: Sequence[int], examples: Sequence[Example], offers: Sequence[Sequence[Span]]) -> Event:
+    def ask_event(
+        self, arms: Sequence[int], examples: Sequence[Example], offers: Sequence[Sequence[Span]], prefix: str = "q"
+    ) -> Event:
         new: dict[str, int] = {}  # a passage is written once, however many questions it has
         queries = []
         for number, (example, spans) in enumerate(zip(examples, offers, strict=True), len(self.queries)):
@@ -41,7 +56,7 @@ class Ledger:
             suffix = digest(example.question, example.context, [(span.start, span.end) for span in candidates])[:6]
             queries.append(
                 {
-                    "id": f"q{number}-{suffix}",
+                    "id": f"{prefix}{number}-{suffix}",
                     "example": example.id,
                     "question": example.question,
                     "passage": passage,
@@ -64,6 +79,10 @@ class Ledger:
             self.queries[query.id] = self.pending[query.id] = query
             added.append(query)
         return added
+
+    def withdraw_duels(self) -> None:
+        for query in self.draw.adapted:
+            self.pending.pop(query, None)
 
     def find(self, query_id: str) -> Query:
         if not isinstance(query_id, str) or query_id not in self.queries:
@@ -128,7 +147,7 @@ class Ledger:
         self.by_people += [event] * (event["event"] == "verdict" and not event.get("automatic"))
         if self.choices.get(query.id, SKIP) is SKIP:
             self.choices[query.id] = verdict.choice
-            self.verdicts += [verdict] * (verdict.choice is not SKIP)
+            self.verdicts += [verdict] * (verdict.choice is not SKIP and not query.id.startswith(DUEL))
         return verdict
 
     def revised_by(self, event: Event) -> int | None:

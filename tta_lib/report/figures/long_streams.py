@@ -27,30 +27,38 @@ _TAUGHT = {
 }
 
 
+def _series(results: Results) -> pd.Series:
+    """By run. A backbone's targets are averaged where their streams are equally long, and so share their points."""
+    runs = results.study("main").dropna(subset=["f1"])
+    names = {}
+    for (folder, backbone, _), own in runs.groupby(["folder", "backbone", "stream_length"], sort=False):
+        targets = list(own["target"].unique())
+        name = results.label(targets[0]) if len(targets) == 1 else f"{len(targets)} targets"
+        names |= {(folder, backbone, target): f"{results.setup(folder, backbone)}, {name}" for target in targets}
+    return pd.Series([names.get(tuple(key)) for key in results.runs[PANEL].values], results.runs["run"])
+
+
 def _effects(results: Results) -> Iterator[dict[str, Any]]:
-    noise = results.study("noise")["noise_rate"].max()
+    noise, series = results.study("noise")["noise_rate"].max(), _series(results)
     scored = results.detail("curves", results.study("main")).query("verdicts > 0")
     for verdicts in sorted(set(scored["verdicts"].astype(int))):
         then = results.at(verdicts)
-        runs = first_parameters(then.study("main", "noise")).query("noise_rate == 0 or noise_rate == @noise")
+        runs = first_parameters(then.study("main", "noise"))
+        runs = runs[runs["noise_rate"].isin([0, noise]) & runs["run"].isin(then.question_f1)]
         role = runs["method"].mask(runs["noise_rate"] > 0, runs["method"].map({"co-ucb": _NOISY}))
-        for (folder, backbone, target), own in runs.groupby(PANEL, sort=False):
+        for name, own in runs.groupby(runs["run"].map(series), sort=False):
             for claim, first, second in _EFFECTS:
-                if effect := f1_difference(then, *(own[role[own.index] == name] for name in (first, second))):
+                if effect := f1_difference(then, *(own[role[own.index] == each] for each in (first, second))):
                     other = f"the same at noise {noise:g}" if second == _NOISY else results.label(second)
-                    yield {
-                        "claim": claim,
-                        "comparison": f"{results.label(first)} − {other}",
-                        "series": f"{results.setup(folder, backbone)}, {results.label(target)}",
-                        "verdicts": verdicts,
-                        **dict(zip(("difference", "low", "high"), effect, strict=True)),
-                    }
+                    labels = {"claim": claim, "comparison": f"{results.label(first)} − {other}", "series": name}
+                    yield (
+                        labels | {"verdicts": verdicts} | dict(zip(("difference", "low", "high"), effect, strict=True))
+                    )
 
 
 @NamedFigure
 def claims_by_verdicts(results: Results) -> Chart | None:
-    data = pd.DataFrame(_effects(results))
-    if data.empty or data.groupby("series")["verdicts"].nunique().max() < 2:
+    if results.tables["curve_questions"].empty or (data := pd.DataFrame(_effects(results))).empty:
         return None
 
     def draw(rows: pd.DataFrame, ax: Any, **look: Any) -> None:

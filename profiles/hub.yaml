@@ -1,0 +1,22 @@
+# Public checkpoints on whole passages, with judges who do and do not err. docs/studies.md explains the keys.
+domains:
+  new-wiki: {file: new-wiki}  # a mild shift: both sources were trained on SQuAD
+  qamr: {file: qamr}
+  policyqa: {file: policyqa}
+  qa-from-hf: {file: qa-from-hf}  # over a third of its questions have no answer
+methods: [co-ucb, challenger, challenger-robust]
+backbones:
+  public:
+    sources: [distilbert/distilbert-base-uncased-distilled-squad, deepset/tinyroberta-squad2]
+    adapt: {stream_length: 256, dev_size: 400, evaluations: 1, precision: fastest}
+    rate_grid: [3.0e-6, 1.0e-5, 3.0e-5]
+studies:
+  tuning: {targets: [qamr], cases: [{user: index}, {user: lenient}]}
+  judges:
+    cases:
+      - {targets: &answerable [new-wiki, qamr, policyqa], methods: [best-source]}
+      - {targets: *answerable, user: index, evaluate_at: [32]}
+      - {targets: *answerable, user: lenient, evaluate_at: [32]}
+      - {targets: *answerable, stream_length: 51, methods: [gold]}  # as many clicks, at five a label
+      - {targets: [qa-from-hf], user: lenient, abstain: true, methods: [best-source, challenger-robust]}
+seeds: [0, 1]

@@ -1,0 +1,30 @@
+# Judges who err, on the six domains of `small` with BERT-tiny. docs/studies.md explains the keys.
+caveat: Passages are cut to 64 words around the answer. Every method has the default learning rate.
+domains:
+  squad: {file: squad}
+  newsqa: {file: newsqa}
+  nq: {file: nq}
+  amazon: {file: amazon}
+  reddit: {file: reddit}
+  policyqa: {file: policyqa}
+methods: [co-ucb, challenger, challenger-robust]
+backbones:
+  tiny:
+    model: google/bert_uncased_L-2_H-128_A-2
+    source: {train_size: 6000, epochs: 2, batch_size: 16, learning_rate: 7.0e-4, warmup: 0.1, dev_size: 500,
+             passage_words: 64, precision: fastest}
+    adapt: {stream_length: 1024, dev_size: 500, evaluations: 1, evaluate_at: [104, 512], passage_words: 64,
+            precision: fastest}
+studies:
+  judges:
+    cases:
+      - {methods: [best-source]}
+      - {user: index}
+      - {user: lenient}
+      - {noise_rate: 0.3}
+      - {user: lenient, correction_rate: 0.2, methods: [challenger-robust]}
+      # Gold labels for as many clicks, at five a label.
+      - {stream_length: 21, methods: [gold]}
+      - {stream_length: 102, methods: [gold]}
+      - {stream_length: 205, methods: [gold]}
+seeds: [0, 1, 2]

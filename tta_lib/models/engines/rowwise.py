@@ -22,6 +22,7 @@ from tta_lib.models.windows import Row
 
 KEPT_GRAPH_BYTES = 1 << 30
 SETTLE_AFTER_TOKENS = 1536  # in one pass
+SHORT_WINDOW = 96  # tokens; up to here, attention is faster in float32 than in bfloat16
 T = TypeVar("T")
 Linear = Callable[[Dense, Tensor], Tensor]
 
@@ -167,13 +168,14 @@ class RowwiseEngine:
 
     def _attend(self, projected: Tensor, rate: float, bits: np.random.BitGenerator | None) -> Tensor:
         size = len(projected)
+        projected = projected.float() if size <= SHORT_WINDOW else projected
         query, key, value = projected.view(size, 3, self.heads, -1).permute(1, 2, 0, 3)
-        if self.dtype == torch.float32 and (bits is None or not rate):  # in bfloat16 it goes backward slowly
+        if projected.dtype == torch.float32 and (bits is None or not rate):  # in bfloat16 it goes backward slowly
             mixed = functional.scaled_dot_product_attention(query[None], key[None], value[None])[0]
         else:
             attention = torch.bmm(query * query.shape[-1] ** -0.5, key.transpose(1, 2)).softmax(-1)
             mixed = torch.bmm(_dropout(attention, rate, bits), value)
-        return mixed.transpose(0, 1).reshape(size, -1)
+        return mixed.transpose(0, 1).reshape(size, -1).to(self.dtype)
 
 
 def _groups(items: Sequence[T], tokens: Callable[[T], int]) -> Iterator[list[T]]:

@@ -15,7 +15,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from statistics import median
-from typing import Any
+from typing import Any, SupportsInt
 
 import numpy as np
 import torch
@@ -50,7 +50,7 @@ def random_questions(count: int) -> list[Example]:
     """About as long as SQuAD's, and as varied, so that nearly every batch has a new shape."""
     random = np.random.default_rng(0)
 
-    def text(words: float) -> str:
+    def text(words: SupportsInt) -> str:
         return " ".join(_WORDS[at] for at in random.integers(len(_WORDS), size=int(words)))
 
     return [Example(f"{n}", text(random.integers(7, 17)), text(random.lognormal(5, 0.38))) for n in range(count)]
@@ -190,14 +190,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     }
     with tempfile.TemporaryDirectory() as scratch:
         checks = Checks(Path(scratch), device, args.size, args.steps)
-        for name, check in {
+        listed: dict[str, Callable[[], Finding]] = {
             "float32 against the CPU": partial(checks.against_the_cpu, "float32", 1e-3),
             "own precision against the CPU": partial(checks.against_the_cpu, "auto", 0.1),
             "resume": checks.resume,
             "eviction": checks.eviction,
             "out of memory": checks.out_of_memory,
             "speed": checks.speed,
-        }.items():
+        }
+        for name, check in listed.items():
             try:
                 report["checks"][name] = check()
             except Exception:  # the other checks still say something

@@ -13,7 +13,7 @@ import time
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -67,7 +67,7 @@ def main() -> None:
         config = BertConfig(hidden_size=2, num_hidden_layers=0, num_attention_heads=1)
         BertForQuestionAnswering(config).save_pretrained(source)
         tokenizer.save_pretrained(source)
-        settings = {"protocol": "authors", "engine": "batched", "device": "cpu", "fsync": False}
+        settings: dict[str, Any] = {"protocol": "authors", "engine": "batched", "device": "cpu", "fsync": False}
         session = Session.open(Path(scratch, "session"), [source] * 2, "co-ucb", **settings)
         cutter = session.pool.readers[0].cutter
         for run in ("the first run", "a later run or a resume"):
@@ -80,7 +80,7 @@ def main() -> None:
             )
         cutting: list[float] = []
         for reader in session.pool.readers:
-            reader.cutter = TimedCutter(cutter, cutting)
+            reader.cutter = cast(Cutter, TimedCutter(cutter, cutting))
             reader.engine = BatchedEngine(reader.model, partial(stand_in, reader.model), torch.float32, gpu=True)
         cutter.encoder.tokens.cache_clear()
         seconds = []

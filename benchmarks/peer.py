@@ -16,7 +16,7 @@ import onnxruntime
 import torch
 from onnxruntime.transformers.optimizer import optimize_model
 
-from tta_lib import Reader
+from tta_lib import Reader, Span
 from tta_lib.data.catalogue import load_data
 from tta_lib.data.splits import sample
 from tta_lib.models.loading import load_model
@@ -35,7 +35,7 @@ class OnnxEngine:
         self.session, self.batch = onnxruntime.InferenceSession(path, options), batch
 
     def infer(self, rows: Sequence[Row], *_: object) -> list[np.ndarray]:
-        order, logits = sorted(range(len(rows)), key=lambda at: -len(rows[at].ids)), {}
+        order, logits = sorted(range(len(rows)), key=lambda at: -len(rows[at].ids)), dict[int, np.ndarray]()
         for chunk in (order[start : start + self.batch] for start in range(0, len(rows), self.batch)):
             ids = np.zeros((len(chunk), len(rows[chunk[0]].ids)), np.int64)
             for place, at in enumerate(chunk):
@@ -74,7 +74,8 @@ def main() -> None:
             for kind, path in exported(Path(scratch)).items()
             for batch in (1, 4)
         }
-    seconds, answers = ({name: [] for name in engines} for _ in range(2))
+    seconds: dict[str, list[float]] = {name: [] for name in engines}
+    answers: dict[str, list[Span]] = {name: [] for name in engines}
     for start in range(0, len(examples), QUESTIONS_A_ROUND):
         for name, reader.engine in engines.items():
             reader.answer(examples[:1])

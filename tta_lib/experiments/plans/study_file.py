@@ -164,7 +164,7 @@ def _studies(
     """Each study's targets, and its cases if it has any."""
     listed = dict.fromkeys(given) if isinstance(given, list) else given
     _known(file, listed, "study", STUDIES, *keys)
-    studies, cases = {}, {}
+    studies, cases = {}, dict[str, list[Case]]()
     for study, value in listed.items():
         section = file.section(_Cases, value if isinstance(value, dict) else {"targets": value}, *keys, study)
         studies[study] = _known(file, section.targets or targets, "domain", data, *keys, study)

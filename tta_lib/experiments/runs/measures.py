@@ -14,7 +14,7 @@ from tta_lib.online.queries import Choice, Verdict
 from tta_lib.online.session import Session
 
 TRACE_POINTS = 20
-_SYMBOLS = {0: ">", 1: "<", **dict.fromkeys(Choice, "=")}
+_SYMBOLS: dict[int | Choice, str] = {0: ">", 1: "<", **dict.fromkeys(Choice, "=")}
 
 
 def of_session(
@@ -88,7 +88,7 @@ def _trace(session: Session, stream: Sequence[Example], regret: _Regret, arms: l
 def _taught(verdicts: Sequence[Verdict], stream: Sequence[Example]) -> dict[str, float | None]:
     """What the winning answers are like. The paper's methods learn from those alone."""
     won = [(stream[v.query.number], v.winner.text) for v in verdicts if v.winner]
-    columns = {
+    columns: dict[str, Sequence[float]] = {
         "decided_share": [v.winner is not None for v in verdicts],
         "winner_exact": [score_answer(example, text)[0] for example, text in won],
         "winner_words": [len(text.split()) for _, text in won],

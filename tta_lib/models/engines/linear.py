@@ -19,7 +19,7 @@ def _onednn_works() -> bool:
 
 # torch sends float32 products to MKL, which reaches under half of oneDNN's speed on AMD processors with AVX-512.
 # Without AVX-512, and on Intel's processors, it is the faster of the two.
-_INTEL = "Intel" in getattr(torch.cpu, "get_capabilities", dict)().get("cpu_name", "")
+_INTEL = "Intel" in getattr(torch.cpu, "get_capabilities", dict[str, str])().get("cpu_name", "")
 _ONEDNN = torch.backends.cpu.get_cpu_capability() == "AVX512" and not _INTEL and _onednn_works()
 
 

@@ -136,6 +136,7 @@ class RowwiseEngine:
     def _forward(self, rows: Sequence[Row], dropout_seed: int | None, linear: Linear) -> Sequence[Tensor]:
         seeds = [] if dropout_seed is None else [[dropout_seed, zlib.crc32(row.ids.tobytes())] for row in rows]
         bits, sizes = [np.random.SFC64(seed) for seed in seeds], [len(row.ids) for row in rows]
+        each_rows_bits: Sequence[np.random.BitGenerator | None] = [*bits] or [None] * len(rows)
         hidden_rate, attention_rate, merge_rate, head_rate = self.rates
 
         def dropped(tokens: Tensor, rate: float) -> Tensor:
@@ -147,7 +148,7 @@ class RowwiseEngine:
         if torch.is_grad_enabled() and not hidden.requires_grad:
             hidden.requires_grad_()  # frozen embeddings: the first layer's weights still need their graph
         for layer in self.layers:
-            projected = zip(linear(layer.project, hidden).split(sizes), bits or [None] * len(rows), strict=True)
+            projected = zip(linear(layer.project, hidden).split(sizes), each_rows_bits, strict=True)
             mixed = torch.cat([self._attend(own, attention_rate, its) for own, its in projected])
             hidden = _normalise(hidden + dropped(linear(layer.merge, mixed), merge_rate), layer.attention_norm)
             change = linear(layer.contract, functional.gelu(linear(layer.expand, hidden)))

@@ -30,7 +30,7 @@ _TAUGHT = {
 def _series(results: Results) -> pd.Series:
     """By run. A backbone's targets are averaged where their streams are equally long, and so share their points."""
     runs = results.study("main").dropna(subset=["f1"])
-    names = {}
+    names: dict[tuple[str, ...], str] = {}
     for (folder, backbone, _), own in runs.groupby(["folder", "backbone", "stream_length"], sort=False):
         targets = list(own["target"].unique())
         name = results.label(targets[0]) if len(targets) == 1 else f"{len(targets)} targets"

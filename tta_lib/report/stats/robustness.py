@@ -99,7 +99,8 @@ def near_chance(curve: Curve, baseline: Curve, task: str) -> bool:
 @lru_cache(maxsize=2)
 def all_effects(results: Results) -> list[Effect]:
     found = []
-    for key, own in _example_scores(results).groupby(["intervention", "task", "train_set"], sort=False):
+    groups = _example_scores(results).groupby(["intervention", "task", "train_set"], sort=False)
+    for (intervention, task, train_set), own in groups:
         baseline, *variants = own["variant"].unique()
         for variant in variants:
             faster = None
@@ -112,8 +113,8 @@ def all_effects(results: Results) -> list[Effect]:
                     gap, note = with_interval(effective_robustness, curve, base), _needs(curve, base)
                 else:
                     gap, note = with_interval(point_gap, curve, base), "one point, no training"
-                guesses = near_chance(curve, base, key[1])
-                found.append(Effect(*key, variant, baseline, eval_set, faster, gap, note, guesses))
+                compared = (intervention, task, train_set, variant, baseline, eval_set)
+                found.append(Effect(*compared, faster, gap, note, near_chance(curve, base, task)))
     return found
 
 

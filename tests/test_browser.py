@@ -29,9 +29,8 @@ def notebook(tmp_path, sources):
     ]
     pd.DataFrame(rows).to_csv(tmp_path / "questions.csv", index=False)
     notebook = nbformat.read(ROOT / "notebooks" / "08_live_feedback.ipynb", 4)
-    notebook.cells[
-        2
-    ].source += f"\nsources = {sources!r}\nquestions = 'questions.csv'\nsettings = {{'answer_tokens': 2}}"
+    settings = {"answer_tokens": 2, "learning_rate": 0.03}  # so high that five verdicts leave something to verify
+    notebook.cells[2].source += f"\nsources = {sources!r}\nquestions = 'questions.csv'\nsettings = {settings!r}"
     nbformat.write(notebook, tmp_path / "live.ipynb")
     return tmp_path / "live.ipynb"
 

@@ -116,7 +116,7 @@ def test_the_second_papers_findings_follow_the_curves(tmp_path, lead, lift, verd
             {"eval_set": "b", "in_distribution": False, "score": curve.outside[seed, place]},
         )
     ]
-    shared = {"task": "qa", "intervention": "pretraining", "train_set": "a", "eval_size": 9, "backbone": "m"}
+    shared = {"task": "qa", "intervention": "pretraining", "train_set": "a", "eval_size": 3000, "backbone": "m"}
     write_table(tmp_path, "robustness", pd.DataFrame(rows).assign(**shared))
     shutil.copy(SMALL / "results.json", tmp_path)
     findings = Report(tmp_path).draw("robustness_findings").frame.query("Verdict != 'not run'")

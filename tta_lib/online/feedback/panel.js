@@ -117,8 +117,8 @@ function render({ model, el }) {
   const people = make("div", "tta-people", "", make("label", "", "Judge ", name),
     make("label", "", "", second, " Give second opinions first"));
   const root = make("div", "tta-panel tex2jax_ignore mathjax_ignore", "", banner,
-    make("div", "tta-main", "", question, answers, verdicts, passage, corrections, message, make("div", "tta-row", "", undo, skipped, unfold, last)),
-    make("div", "tta-side", "", side, verification, make("div", "tta-row", "", verify), people, make("p", "tta-note tta-hint", "Click the panel to use the keys.")));
+    make("div", "tta-main", "", verification, question, answers, verdicts, passage, corrections, message, make("div", "tta-row", "", undo, skipped, unfold, last)),
+    make("div", "tta-side", "", side, make("div", "tta-row", "", verify), people, make("p", "tta-note tta-hint", "Click the panel to use the keys.")));
   root.tabIndex = 0;
   root.dataset.lmSuppressShortcuts = "true"; // or JupyterLab would add a cell on A, and cut one on X
   question.dir = passage.dir = "auto";

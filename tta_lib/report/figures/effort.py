@@ -13,7 +13,8 @@ from tta_lib.report.tables.judges import LENIENT, gains
 
 @NamedFigure
 def by_effort(results: Results) -> Chart | None:
-    runs = gains(results)
+    if (runs := gains(results)).empty:
+        return None
     runs = runs.assign(series=runs["series"].mask(runs["method"] == "gold", results.label("gold")))
     points = results.tables["curves"].query("effort > 0").merge(runs.drop(columns=["f1", "verdicts"], errors="ignore"))
     if points.empty:

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from tta_lib.data.classification import LABELS
 from tta_lib.intervals import Interval
 from tta_lib.report.results import Results
 from tta_lib.report.stats.efficiency import (
@@ -21,6 +20,7 @@ from tta_lib.report.stats.efficiency import (
 from tta_lib.seeding import rng
 
 AVERAGE = "average"
+CHANCE = {"nli": 100 / 3, "sentiment": 50.0}
 NEAR_CHANCE = 10.0  # points
 
 
@@ -91,9 +91,8 @@ def _curve(rows: pd.DataFrame, eval_set: str) -> Curve:
 
 def near_chance(curve: Curve, baseline: Curve, task: str) -> bool:
     """Whether most of the scores at which they are compared are within `NEAR_CHANCE` of guessing."""
-    chance = 100 / len(LABELS[task]) if task in LABELS else 0
     compared = shared_scores(curve, baseline) if curve.sizes.any() else curve.inside
-    return bool(compared.size and np.median(compared) < chance + NEAR_CHANCE)
+    return bool(compared.size and np.median(compared) < CHANCE.get(task, 0) + NEAR_CHANCE)
 
 
 @lru_cache(maxsize=2)

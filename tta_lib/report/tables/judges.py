@@ -22,7 +22,11 @@ def gains(results: Results) -> pd.DataFrame:
     """The study's runs, with their gain over the best source, and that source's own run as `run_other`."""
     runs, keys = results.study("judges"), [*PANEL, "best_source_f1"]
     sources = results.runs.query("method == 'best-source' and status == 'finished'").drop_duplicates(keys)
-    runs = results.labelled(runs[runs["method"] != "best-source"], but=["user", "noise_rate"])
+    if (runs := runs[runs["method"] != "best-source"]).empty:
+        return runs
+    # Apart, as gold labels have shorter streams, and every other row would then state its length.
+    parts = runs.groupby(runs["method"] == "gold")
+    runs = pd.concat([results.labelled(own, but=["user", "noise_rate"]) for _, own in parts])
     runs = runs.merge(sources[[*keys, "run"]], on=keys, how="left", suffixes=("", "_other"))
     return runs.assign(judge=judge_of(runs), f1_other=runs["best_source_f1"], gain=runs["f1"] - runs["best_source_f1"])
 

@@ -86,7 +86,7 @@ def test_jobs_on_one_card_share_its_budget(monkeypatch):
 
 def test_a_large_sets_tokens_come_from_a_file_that_is_written_once(sources, monkeypatch, tmp_path):
     monkeypatch.setenv("TTA_CACHE", str(tmp_path))
-    monkeypatch.setattr(windows, "TEXTS_IN_MEMORY", 4)
+    monkeypatch.setattr(windows, "TOKEN_FILE_FROM", 4)
     tokenizer, texts = Reader.load(sources[0]).tokenizer, [e.context for e in questions(9)] + ["", " \ud800 é  mill"]
     expected = [[part.tolist() for part in windows.Encoder(tokenizer).tokens(text)] for text in texts]
     windows.Encoder(tokenizer).prepare(texts)

@@ -17,7 +17,7 @@ from tta_lib import NO_ANSWER, Example, Reader, Span, TTAError
 from tta_lib.models import checkpoint, training
 from tta_lib.models.decoding import best_spans, independent_span
 from tta_lib.models.engines import linear
-from tta_lib.models.engines.rowwise import RowwiseEngine, _dropout
+from tta_lib.models.engines.rowwise import SETTLE_AFTER_TOKENS, RowwiseEngine, _dropout
 from tta_lib.models.reader import Lesson
 from tta_lib.models.training import fine_tune, gold_lessons
 
@@ -157,6 +157,17 @@ def test_both_engines_give_the_plain_models_logits_and_gradients(reader, engine,
         assert fast.engine.infer(windows, None)[index][:, 0] == pytest.approx(output.start_logits[0].tolist(), abs=1e-5)
     expected = torch.cat([parameter.grad.flatten() for parameter in plain.trainable.values()])
     torch.testing.assert_close(gradients(fast, lessons), expected, atol=1e-5, rtol=1e-4)
+
+
+def test_a_long_list_of_questions_gets_the_logits_of_the_weights_as_they_are_now(reader, monkeypatch):
+    monkeypatch.setattr(linear, "_ONEDNN", torch.backends.mkldnn.is_available())
+    learner, examples = reader.copy(learning_rate=1e-2), questions(60, words=30)
+    windows = [window for example in examples for window in learner.cutter(example)]
+    assert sum(len(window.ids) for window in windows) > SETTLE_AFTER_TOKENS
+    for _ in range(2):
+        plain = learner.copy(engine="batched").engine.infer(windows, None)
+        assert np.concatenate(learner.engine.infer(windows, None)) == pytest.approx(np.concatenate(plain), abs=1e-4)
+        learner.learn([Lesson(examples[0], examples[0].spans)])
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])

@@ -16,6 +16,7 @@ from tta_lib.models.token_cache import cached_tokens
 from tta_lib.seeding import digest
 
 TEXTS_IN_MEMORY = 8192
+TOKEN_FILE_FROM = 1 << 21  # characters in a set; fewer are tokenised in about a second
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -74,9 +75,9 @@ class Encoder:
         self.tokens = lru_cache(maxsize=TEXTS_IN_MEMORY)(self._tokens)
 
     def prepare(self, texts: Iterable[str]) -> None:
-        """Where there are more texts than memory holds tokens for, keep their tokens in a file."""
+        """Keep the tokens of a large set in a file."""
         distinct = list(dict.fromkeys(texts))
-        if len(distinct) > TEXTS_IN_MEMORY and not all(text in self._stored for text in distinct):
+        if sum(map(len, distinct)) > TOKEN_FILE_FROM and not all(text in self._stored for text in distinct):
             self._stored = cached_tokens(distinct, self._serialised, self._tokenise)
 
     def _template(self, *texts: str) -> list[tuple[int | None, int, int]]:

@@ -1,5 +1,7 @@
 """Linear layers for the CPU engine: the faster product, and outputs that a later backward pass reuses."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -9,10 +11,11 @@ TILE = 192  # tokens
 
 
 def _onednn_works() -> bool:
-    """The call is private, so another release of torch may lack it or change it."""
+    """The calls are private, so another release of torch may lack them or change them."""
     try:
         ones = torch.ones(2, 2)
-        return bool(torch.ops.mkldnn._linear_pointwise.default(ones, ones, None, "none", [], "").eq(2).all())
+        packed = torch.ops.mkldnn._reorder_linear_weight(ones, TILE)
+        return bool(torch.ops.mkldnn._linear_pointwise.default(ones, packed, None, "none", [], "").eq(2).all())
     except (AttributeError, RuntimeError, TypeError):
         return False
 
@@ -47,12 +50,22 @@ class Dense:
 
     def __call__(self, rows: Tensor, tiled: bool = False, known: Tensor | None = None) -> Tensor:
         """`known` is the output, from an earlier pass over these rows."""
+        rows, working = rows.to(self.dtype), self._ready()
+        if known is None:
+            known = (tiled_product if tiled else product)(rows.detach(), *working)
+        return _Deferred.apply(rows, self, known) if rows.requires_grad else known
+
+    def packed(self) -> Callable[[Tensor], Tensor]:
+        """For many products without gradients: a copy of the weights in the layout that oneDNN makes for each."""
+        if not _ONEDNN or self.dtype != torch.float32:
+            return self
+        weight, bias = self._ready()
+        return partial(product, weight=torch.ops.mkldnn._reorder_linear_weight(weight, TILE), bias=bias)
+
+    def _ready(self) -> tuple[Tensor, Tensor]:
         if self.working is None:
             self.working = self._joined("weight"), self._joined("bias")
-        rows = rows.to(self.dtype)
-        if known is None:
-            known = (tiled_product if tiled else product)(rows.detach(), *self.working)
-        return _Deferred.apply(rows, self, known) if rows.requires_grad else known
+        return self.working
 
     def _joined(self, name: str) -> Tensor:
         parts = [getattr(layer, name).detach().to(self.dtype) for layer in self.layers]

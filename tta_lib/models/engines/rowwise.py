@@ -7,6 +7,7 @@ of their large products. What it learns never depends on whether they were kept,
 
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 from weakref import WeakSet
 
@@ -83,17 +84,22 @@ class RowwiseEngine:
     def infer(self, rows: Sequence[Row], dropout_seed: int | None, keep: bool = False) -> list[np.ndarray]:
         """Each row's logits. With `keep`, linear outputs stay for the next `backward`, as far as memory allows."""
         with torch.no_grad():
-            groups = _groups(rows, lambda row: len(row.ids))
-            return [logits.numpy() for group in groups for logits in self._infer(group, dropout_seed, keep)]
+            groups = list(_groups(rows, lambda row: len(row.ids)))
+            run = self._keeping if keep else partial(self._forward, linear=self._answering(often=len(groups) > 1))
+            return [logits.numpy() for group in groups for logits in run(group, dropout_seed)]
 
-    def _infer(self, rows: Sequence[Row], dropout_seed: int | None, keep: bool) -> Sequence[Tensor]:
+    def _answering(self, often: bool) -> Linear:
+        products = {dense: dense.packed() if often else dense for dense in self.denses}
+        return lambda dense, tokens: products[dense](tokens)
+
+    def _keeping(self, rows: Sequence[Row], dropout_seed: int | None) -> Sequence[Tensor]:
         sizes = [len(row.ids) for row in rows]
         cost = sum(sizes) * len(self.layers) * 9 * self._width * self.dtype.itemsize
-        kept = keep and sum(engine._graph_bytes for engine in self.sharing) + cost <= KEPT_GRAPH_BYTES
+        kept = sum(engine._graph_bytes for engine in self.sharing) + cost <= KEPT_GRAPH_BYTES
         outputs = []
 
         def linear(dense: Dense, tokens: Tensor) -> Tensor:
-            output = dense(tokens, tiled=keep)
+            output = dense(tokens, tiled=True)
             outputs.extend([output.split(sizes)] if kept else [])
             return output
 

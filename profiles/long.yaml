@@ -34,6 +34,7 @@ backbones:
       tuning: {cases: [{stream_length: 2048, evaluate_at: []}]}
       main:
       noise: {cases: [{stream_length: 4096}]}
+      judges: {cases: [{user: exact, methods: [co-ucb]}]}  # no partly right answer wins
     rate_grid: [3.0e-6, 1.0e-5, 3.0e-5, 1.0e-4, 3.0e-4]
     rates: {bandit: 3.0e-5, ucb: 3.0e-5, co-ucb: 1.0e-5, co-ucb-no-collab: 1.0e-5}
     narrower: {ucb-preference: [], challenger: []}

@@ -1,8 +1,10 @@
 """Simulated judges, and studies that compare them."""
 
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 import yaml
 from helpers import DATA, needs_data
@@ -15,6 +17,7 @@ from tta_lib.experiments.collect import collect
 from tta_lib.experiments.plans.studies import plan_profile
 from tta_lib.experiments.plans.study_file import read_study
 from tta_lib.online.feedback.simulated import SimulatedUser
+from tta_lib.report.tables.claims import claims
 
 EXAMPLE = Example("a", "who", "one two six ten red big old", ["one two"], [Span(0, 7, "one two")])
 EXACT, HALF, SOME, NONE, OTHER = (EXAMPLE.span(*place) for place in ((0, 7), (0, 3), (4, 27), (8, 11), (12, 15)))
@@ -143,6 +146,27 @@ def test_effects_by_length_and_under_noise_compare_equal_lengths(plan):
     assert claims["Co-UCB without noise − at noise 0.5, F1"] == pytest.approx(expected, abs=0.2)
     assert report.data("fig06_noise_rate").query("noise_rate == 0")["f1"].mean() == pytest.approx(
         f1["main", "co-ucb", 16]
+    )
+
+
+def test_a_target_with_far_fewer_questions_than_planned_is_judged_apart(plan):
+    results = Results.load(plan.out)
+    few = results.study("main").assign(target="few", stream_length=19, run=lambda runs: runs["run"] + "-few")
+    scores = pd.DataFrame({"run": few["run"], "q0": 100.0 * (few["method"] == "co-ucb"), "q1": 0.0})
+    more = {"runs": few, "questions": scores}
+    tables = {name: pd.concat([rows, more.get(name)], ignore_index=True) for name, rows in results.tables.items()}
+    alone, both = (
+        claims(each).frame.query("comparison == 'Co-UCB − UCB, F1'").set_index("backbone")["effect"]
+        for each in (results, replace(results, tables=tables))
+    )
+    assert both.to_dict() == {"mini": alone["mini"], "mini, few (short stream)": 50}
+
+
+def test_what_winners_teach_shows_co_ucb_under_each_judge(plan):
+    final = Report(plan.out).data("what_winners_teach").query("verdicts == 40").groupby("series")["f1"].mean()
+    runs = Results.load(plan.out).runs.query("method == 'co-ucb' and stream_length == 40 and variant == ''")
+    assert final[["Co-UCB (index judge)", "Co-UCB (lenient judge)"]].tolist() == pytest.approx(
+        runs.groupby("user")["f1"].mean()[["index", "lenient"]].tolist()
     )
 
 

@@ -20,11 +20,7 @@ _EFFECTS = (
     (2, "ucb", "bandit"), (4, "co-ucb", _NOISY), (5, "co-ucb", "co-ucb-no-collab"), (5, "ucb", "co-ucb-no-collab"),
     (9, "co-ucb", "ucb-preference"),
 )  # fmt: skip
-_TAUGHT = {
-    "winner_exact": "Share of winners that are right",
-    "shown_words": "Words in a shown answer",
-    "decided_share": "Share of verdicts with a winner",
-}
+_TAUGHT = {"f1": "Dev F1", "winner_exact": "Share of winners that are right", "shown_words": "Words in a shown answer"}
 
 
 def _series(results: Results) -> pd.Series:
@@ -77,11 +73,14 @@ def claims_by_verdicts(results: Results) -> Chart | None:
 
 @NamedFigure
 def what_winners_teach(results: Results) -> Chart | None:
-    runs = results.labelled(results.featured("ucb", "co-ucb", "co-ucb-no-collab", own=True))
+    runs = results.featured("ucb", "co-ucb", "co-ucb-no-collab", own=True)
     runs = runs[runs["target"].isin(results.in_order(runs["target"])[:1])]
-    data = results.detail("traces", runs).dropna(subset=["shown_words"])[[*KEYS, "verdicts", *_TAUGHT, "gold_words"]]
-    if data.empty:
+    other_judges = results.study("judges", method="co-ucb").merge(runs[[*PANEL, "planned_length"]].drop_duplicates())
+    runs = results.labelled(pd.concat([runs, other_judges]).drop_duplicates("run"))
+    if (traces := results.detail("traces", runs).dropna(subset=["shown_words"])).empty:
         return None
+    data = pd.concat([results.detail("curves", runs).query("verdicts > 0"), traces], ignore_index=True)
+    data = data[[*KEYS, "verdicts", *_TAUGHT, "gold_words"]]
 
     def draw(rows: pd.DataFrame, ax: Any, y: str, labels: Any, **look: Any) -> None:
         plots.curves(rows, "verdicts", y, "series", ax=ax, legend=False, labels=_TAUGHT | (labels or {}), **look)
@@ -93,5 +92,6 @@ def what_winners_teach(results: Results) -> Chart | None:
         for key, rows in data.groupby(PANEL, sort=False)
         for y in _TAUGHT
     ]
-    caption = "The paper's methods imitate each winning answer, right or not. The stream is cut into 20 blocks. "
+    caption = "The paper's methods imitate each winning answer, right or not. "
+    caption += "Shares and words are means over each twentieth of the stream. "
     return Chart("What the winners teach", caption + BAND + results.scale(runs), data, panels, most_columns=3)

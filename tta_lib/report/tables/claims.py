@@ -120,12 +120,16 @@ def claims(results: Results) -> Table:
     runs, rows = results.ordered(first_parameters(results.study("main", "noise", "source-count"))), []
     for folder, own in runs[~runs["target"].isin(_EXEMPT)].groupby("folder", sort=False):
         shared = _slower_for_stronger(results, own)
-        for backbone, its in own.groupby("backbone", sort=False):
+        # The claims depend on the length, so a target with far fewer questions than planned is judged apart.
+        short = own["target"].where(own["stream_length"] < own["planned_length"] / 2)
+        apart = short.groupby([own["backbone"], own["target"]]).transform("first").fillna("")
+        for (backbone, target), its in own.groupby(["backbone", apart], sort=False):
+            setup = results.setup(folder, backbone) + f", {results.label(target)} (short stream)" * bool(target)
             parts = [*_parts(results, its), shared]
             for claim, text, effect, finding in parts:
                 verdict = together([part[3] for part in parts if part[0] == claim])
                 numbers = np.round(effect or (np.nan,) * 3, 2)
-                rows.append((claim, CLAIMS[claim], results.setup(folder, backbone), text, *numbers, finding, verdict))
+                rows.append((claim, CLAIMS[claim], setup, text, *numbers, finding, verdict))
     columns = ["claim", "statement", "backbone", "comparison", "effect", "low", "high", "part", "verdict"]
     frame = pd.DataFrame(rows, columns=columns).sort_values("claim", kind="stable", ignore_index=True)
     caption = (

@@ -35,8 +35,9 @@ backbones:
       main:
       noise: {cases: [{stream_length: 4096}]}
       judges: {cases: [{user: exact, methods: [co-ucb]}]}  # no partly right answer wins
-    rate_grid: [3.0e-6, 1.0e-5, 3.0e-5, 1.0e-4, 3.0e-4]
-    rates: {bandit: 3.0e-5, ucb: 3.0e-5, co-ucb: 1.0e-5, co-ucb-no-collab: 1.0e-5}
+    rate_grid: [1.0e-6, 3.0e-6, 1.0e-5, 3.0e-5, 1.0e-4, 3.0e-4]
+    # The winners in `tuning`. No rate lifts Co-UCB above its best source there, so it takes that of its ablation.
+    rates: {bandit: 3.0e-5, ucb: 1.0e-5, co-ucb: 1.0e-5, co-ucb-no-collab: 1.0e-5}
     narrower: {ucb-preference: [], challenger: []}
 noise_rates: [0.3, 0.5]
 seeds: [0, 1, 2]

@@ -8,6 +8,7 @@ import yaml
 from helpers import ROOT, contents, drive, questions, small_bert, weights, write_questions
 
 from tta_lib import UCB, Method, Reader, Report, Results, Session, TTAError
+from tta_lib.disk import read_json, write_json
 from tta_lib.experiments.collect import collect
 from tta_lib.experiments.plans.grid_file import plan_grid
 from tta_lib.experiments.plans.profiles import SMALL
@@ -93,6 +94,20 @@ def test_three_domains_leave_each_out_and_give_every_figure_with_the_users_metho
     ):
         assert "My method" in set(report.data(name)["series"]), name
     assert "from 2 sources" in report.caption("fig04_comparison")
+
+
+@pytest.mark.parametrize("shift", [0, 0.5])
+def test_stored_runs_from_other_sources_are_counted_in_a_warning(home, caplog, shift):
+    plan = study(home, STUDY.replace("{file: demo-news}", "{file: a.jsonl}") + "targets: [a]")
+    runs = plan.select(["main", "ucb"])
+    for run in runs:
+        run.settings.execute()
+    collect(plan)
+    shutil.rmtree(runs[-1].settings.folder)
+    summary = read_json(path := runs[0].settings.folder / "summary.json")
+    write_json(path, summary | {"f1": summary["f1"] + shift})
+    collect(plan)
+    assert ("behind 1 of the runs" in caplog.text) == bool(shift)
 
 
 def test_ready_checkpoints_train_nothing(home, sources):

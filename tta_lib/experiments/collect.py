@@ -41,6 +41,7 @@ def collect(plan: Plan) -> bool:
         summary = read_json(path) if path.exists() else {}
         for table, row in _ROWS[type(run.settings).__name__](run, summary):
             fresh[table].append({"run": run.name, **row})
+    _warn_of_other_sources(plan, stored["sources"], fresh["sources"], kept)
     order = {name: place for place, name in enumerate(plan.runs)}
     for table in TABLES:
         old = stored[table][stored[table]["run"].isin(kept)] if len(stored[table]) else pd.DataFrame()
@@ -79,6 +80,17 @@ def _keep_dropped(plan: Plan, dropped: set[str]) -> None:
     for path in (*plan.out.glob("*.csv"), *plan.out.glob("*.csv.gz"), plan.out / "results.json"):
         shutil.copy(path, copy)
     log.warning("%d finished runs are no longer planned. The tables with them are kept in %s.", len(dropped), copy)
+
+
+def _warn_of_other_sources(plan: Plan, stored: pd.DataFrame, fresh: list[dict[str, Any]], kept: set[str]) -> None:
+    """Another processor trains other weights by the same recipe, and a source's score shows it."""
+    before = dict(zip(stored.get("run", ()), stored.get("f1", ()), strict=True))
+    other = {row["run"] for row in fresh if abs(before.get(row["run"], row["f1"]) - row["f1"]) > 1e-3}
+    if stale := [name for name in kept if other & {source.name for source in plan.runs[name].needs}]:
+        log.warning(
+            "The sources trained here differ from those behind %d of the runs stored in %s. Run those again before you "
+            "compare them with new runs.", len(stale), plan.out,
+        )  # fmt: skip
 
 
 def _source_rows(run: Run, summary: dict[str, Any]) -> Rows:

@@ -22,7 +22,7 @@ backbones:
       noise: {cases: [{stream_length: 4096}]}
     rate_grid: [7.0e-6, 2.0e-5, 6.0e-5, 1.8e-4]
     rates:  # docs/results.md says how they were chosen
-      {bandit: 2.0e-5, ucb: 2.0e-5, ucb-preference: 6.0e-5, co-ucb: 6.0e-5, co-ucb-no-collab: 2.0e-5, challenger: 6.0e-5}
+      {bandit: 2.0e-5, ucb: 6.0e-5, ucb-preference: 6.0e-5, co-ucb: 6.0e-5, co-ucb-no-collab: 2.0e-5, challenger: 6.0e-5}
     narrower: {ucb-preference: [qamr], co-ucb-no-collab: [qamr], challenger: [qamr]}
   tiny:
     model: google/bert_uncased_L-2_H-128_A-2

@@ -7,12 +7,14 @@ import warnings
 from itertools import combinations
 
 import matplotlib
+import pandas as pd
 import pytest
 from helpers import ROOT
 from matplotlib.colors import to_hex
 from matplotlib.text import Text
 
 from tta_lib import Report, Results, TTAError, plots
+from tta_lib.report.tables.table import Table
 
 SMALL = ROOT / "results" / "small"
 FIGURES = sorted(path.stem for path in SMALL.glob("figures/*.png"))
@@ -136,6 +138,19 @@ def test_the_committed_tables_fit_a_page(tmp_path):
     tables = sorted(ROOT.glob("results/*/tables/*.tex"))
     assert len(tables) >= 16
     assert overflows(tmp_path, "".join(rf"{path.read_text()}\clearpage" for path in tables)) == []
+
+
+@needs_latex
+@pytest.mark.parametrize(("options", "wide"), [("11pt", None), ("11pt,twocolumn", None), ("11pt,twocolumn", False)])
+@pytest.mark.parametrize("words", [1, 12])
+def test_a_tall_table_goes_on_over_pages_and_keeps_every_row(tmp_path, options, wide, words):
+    rows = [(f"group {at // 45}", f"row{at}." + " word" * words, f"{at}.5") for at in range(130)]
+    table = Table(pd.DataFrame(rows, columns=["Group", "Name", "F1"]), "Tall", "A long caption. " * 30, headings=1)
+    text = table.latex(wide)
+    assert overflows(tmp_path, text, options) == []
+    assert re.findall(r"row(\d+)\.", text) == [str(at) for at in range(130)]
+    assert text.count(r"\caption") == 1 and text.count("continued.") == text.count(r"\toprule") - 1 > 0
+    assert all("group" in part.split("row")[0] for part in text.split(r"\toprule")[1:])
 
 
 @needs_latex

@@ -1,8 +1,9 @@
-"""A table as LaTeX that fits the width of its column or page."""
+"""A table as LaTeX that fits its column or page."""
 
+import math
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 _ESCAPES = {
     "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}",
@@ -12,8 +13,11 @@ _ESCAPES = {
 _NUMBER = re.compile(r"[-+]?\d[\d,.e-]*( ±[\d.]+)?\*?( \(.*\))?|missing|not planned|")
 _COLUMN_POINTS = 218  # the narrowest column in common use
 _POINTS_A_LETTER = 4.7  # at \footnotesize in an 11 pt document
+_PAGE_POINTS, _PAGE_LINES = 430, 50  # a small page's width, and its height at \footnotesize
 Cell = tuple[str, bool]
 """Its text, and whether it is bold."""
+Group = tuple[str, Sequence[Sequence[Cell]]]
+"""A heading, and the rows under it."""
 
 
 def escaped(text: str) -> str:
@@ -25,10 +29,8 @@ def engine(text: str) -> str:
     return "xelatex" if any(c > "\u017f" and c not in "–—‘’“”…" for c in escaped(text)) else "pdflatex"
 
 
-def tabular(
-    header: Sequence[str], groups: Sequence[tuple[str, Sequence[Sequence[Cell]]]], wide: bool | None
-) -> tuple[str, bool]:
-    """The table's body, with a heading over each group of rows, and whether it needs both columns of a page.
+def tabulars(header: Sequence[str], groups: Sequence[Group], wide: bool | None, caption: str) -> tuple[list[str], bool]:
+    """The table's body for each page that it fills, and whether it needs both columns of a page.
 
     Numbers keep their width, and columns of words share what is left.
     """
@@ -50,16 +52,43 @@ def tabular(
         escaped(title) if at in wraps else _stacked(title, max(letters[at], 8), kinds[at])
         for at, title in enumerate(header)
     ]
-    lines = [r"\toprule", " & ".join(titles) + r" \\"]
-    for heading, rows in groups:
-        lines.append(r"\midrule")
-        if heading:
-            span = r"p{\linewidth}" if wraps else "l"
-            lines.append(rf"\multicolumn{{{len(header)}}}{{@{{}}{span}@{{}}}}{{\textit{{{escaped(heading)}}}}} \\")
-        lines += [" & ".join(map(_cell, row)) + r" \\" for row in rows]
+    width = _PAGE_POINTS if wide else _COLUMN_POINTS
+    spare = width - sum(6 + _POINTS_A_LETTER * size * (at not in wraps) for at, size in enumerate(letters))
+    room = {at: max(8, int(spare * share / sum(wraps.values()) / _POINTS_A_LETTER)) for at, share in wraps.items()}
+    caption_lines = math.ceil(1.5 * len(caption) * _POINTS_A_LETTER / width)  # it is set larger
     kind, size = ("tabularx", r"{\linewidth}") if wraps else ("tabular", "")
-    body = [rf"\begin{{{kind}}}{size}{{@{{}}{''.join(kinds)}@{{}}}}", *lines, r"\bottomrule", rf"\end{{{kind}}}"]
-    return "\n".join(body), wide
+    bodies = []
+    for page in _pages(groups, room, caption_lines):
+        lines = [rf"\begin{{{kind}}}{size}{{@{{}}{''.join(kinds)}@{{}}}}", r"\toprule", " & ".join(titles) + r" \\"]
+        for heading, rows in page:
+            lines.append(r"\midrule")
+            if heading:
+                span = r"p{\linewidth}" if wraps else "l"
+                lines.append(rf"\multicolumn{{{len(header)}}}{{@{{}}{span}@{{}}}}{{\textit{{{escaped(heading)}}}}} \\")
+            lines += [" & ".join(map(_cell, row)) + r" \\" for row in rows]
+        bodies.append("\n".join([*lines, r"\bottomrule", rf"\end{{{kind}}}"]))
+    return bodies, wide
+
+
+def _pages(groups: Sequence[Group], room: Mapping[int, int], caption_lines: int) -> list[list[Group]]:
+    """A float cannot break, and LaTeX cuts off what passes the page. `room` has the letters a line of each column that
+    wraps. A group that goes on overleaf has its heading again."""
+    header_lines, heading_lines = 4, 1.5
+    pages: list[list[Group]] = [[]]
+    used = float(header_lines + caption_lines)
+    for heading, rows in groups:
+        used += heading_lines
+        part: list[Sequence[Cell]] = []
+        for row in rows:
+            height = max([1, *(len(textwrap.wrap(row[at][0], letters)) for at, letters in room.items())])
+            if used + height > _PAGE_LINES and (part or pages[-1]):
+                pages[-1] += [(heading, part)] * bool(part)
+                pages.append([])
+                part, used = [], header_lines + heading_lines
+            part.append(row)
+            used += height
+        pages[-1].append((heading, part))
+    return pages
 
 
 def _letters(text: str) -> int:

@@ -99,7 +99,9 @@ class Table:
         return latex.engine(str(self))
 
     def latex(self, wide: bool | None = None) -> str:
-        """A float with booktabs rules. With `wide`, it spans both columns; by default it does if it must."""
+        """A float with booktabs rules. With `wide`, it spans both columns; by default it does if it must.
+
+        A table that is taller than a page goes on in further floats."""
         header, *rows = self.cells()
         groups = [
             (", ".join(key), [[(cell, isinstance(cell, Best)) for cell in row[self.headings :]] for row in own])
@@ -107,18 +109,20 @@ class Table:
         ]
         if len(groups) == 1 and groups[0][0] in self.caption:
             groups = [("", groups[0][1])]
-        body, wide = latex.tabular(header[self.headings :], groups, wide)
+        words = f"{self.title}. {self.caption}".strip()
+        (body, *more), wide = latex.tabulars(header[self.headings :], groups, wide, words)
         needs = [r"% Needs \usepackage[T1]{fontenc} and \usepackage{booktabs,tabularx}"]
         if self.engine != "pdflatex":
             needs = [
                 r"% Needs XeLaTeX or LuaLaTeX, \usepackage{booktabs,tabularx,fontspec}, and \setmainfont with a font",
                 "% that has the letters of every name below. pdfLaTeX cannot set them.",
             ]
-        caption = rf"\caption{{{latex.escaped(f'{self.title}. {self.caption}'.strip())}}}"
+        caption = rf"\caption{{{latex.escaped(words)}}}"
         name = [rf"\label{{tab:{re.sub(r'[^A-Za-z0-9_:-]', '-', self.name)}}}"] * bool(self.name)
         kind = "table*" if wide else "table"
         opening = [rf"\begin{{{kind}}}", r"\centering\footnotesize\setlength{\tabcolsep}{3pt}"]
-        return "\n".join([*needs, *opening, body, caption, *name, rf"\end{{{kind}}}", ""])
+        floats = [[body, caption, *name], *([part, r"\par\medskip\tablename~\thetable, continued."] for part in more)]
+        return "\n".join([*needs, *(line for own in floats for line in (*opening, *own, rf"\end{{{kind}}}")), ""])
 
     def markdown(self) -> str:
         """The title, a pipe table and the caption."""

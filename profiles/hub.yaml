@@ -9,7 +9,7 @@ backbones:
   public:
     sources: [distilbert/distilbert-base-uncased-distilled-squad, deepset/tinyroberta-squad2]
     adapt: {stream_length: 256, dev_size: 400, evaluations: 1, precision: fastest}
-    rate_grid: [3.0e-6, 1.0e-5, 3.0e-5]
+    rate_grid: [2.5e-6, 5.0e-6, 1.0e-5, 2.0e-5]
 studies:
   tuning: {targets: [qamr], cases: [{user: index}, {user: lenient}]}
   judges:

@@ -1,5 +1,5 @@
 # Judges who err, on the six domains of `small` with BERT-tiny. docs/studies.md explains the keys.
-caveat: Passages are cut to 64 words around the answer. Every method has the default learning rate.
+caveat: Passages are cut to 64 words around the answer. Every method has its default learning rate.
 domains:
   squad: {file: squad}
   newsqa: {file: newsqa}
@@ -15,7 +15,16 @@ backbones:
              passage_words: 64, precision: fastest}
     adapt: {stream_length: 1024, dev_size: 500, evaluations: 1, evaluate_at: [104, 512], passage_words: 64,
             precision: fastest}
+    rate_grid: [2.5e-5, 5.0e-5, 1.0e-4]
 studies:
+  tuning:
+    cases:
+      - {user: lenient, evaluate_at: []}
+      - user: lenient  # Robust Challenger without each ingredient
+        evaluate_at: []
+        learning_rate: 5.0e-5
+        methods: [challenger-robust-no-side-loss, challenger-robust-no-side-credit, challenger-robust-no-merge,
+                  challenger-robust-no-average, challenger-robust-no-small-batch]
   judges:
     cases:
       - {methods: [best-source]}

@@ -70,11 +70,11 @@ def test_qamr_has_a_stream_of_30000_distinct_questions_and_a_third_of_real_quest
     assert sum(example.unanswerable for example in load_data("qa-from-hf", DATA)) == 160 + 319
 
 
-def study(folder, sources, files, studies):
+def study(folder, sources, files, studies, **backbone):
     adapt = {"stream_length": 40, "batch_size": 4, "evaluations": 1, "evaluate_at": [3, 16], "learning_rate": 0.01}
     content = {
         "domains": {"ours": {"train": files["stream"], "dev": files["dev"]}},
-        "backbones": {"mini": {"sources": sources, "adapt": adapt}},
+        "backbones": {"mini": {"sources": sources, "adapt": adapt, **backbone}},
         **{"methods": ["best-source", "ucb", "co-ucb"], "seeds": [0, 1], "noise_rates": [0.5], "studies": studies},
     }
     (folder / "own.yaml").write_text(yaml.safe_dump(content, sort_keys=False))
@@ -106,6 +106,15 @@ def test_cases_multiply_a_studys_runs(plan):
         ["judges", "co-ucb", "lenient", "correction_rate=0.5", 40],
         ["judges", "gold", "index", "", 8],
     ]
+
+
+def test_a_case_may_tune_another_method_at_one_rate_and_a_rate_of_its_own_is_named(tmp_path, sources, files):
+    own = {"methods": ["challenger-robust"], "learning_rate": 0.5}
+    studies = {"tuning": {"cases": [{}, own]}, "judges": {"cases": [own]}}
+    runs = study(tmp_path, sources, files, studies, rate_grid=[0.1, 0.2]).runs.values()
+    tuned = [(run.labels["method"], run.settings.learning_rate) for run in runs if run.labels["study"] == "tuning"]
+    assert tuned == [("ucb", 0.1), ("ucb", 0.2), ("co-ucb", 0.1), ("co-ucb", 0.2), ("challenger-robust", 0.5)]
+    assert [run.labels["variant"] for run in runs if run.labels["study"] == "judges"] == ["learning_rate=0.5"] * 2
 
 
 @pytest.mark.parametrize(

@@ -52,6 +52,8 @@ def test_a_wrong_setting_is_named(change, message):
 
 def test_the_default_rate_follows_the_width():
     assert [Adaptation.parse(BASE).rate_for(width) for width in (128, 384, 768)] == [1e-4, 2.5e-5, 1e-5]
+    robust = Adaptation.parse(BASE | {"method": "challenger-robust"})
+    assert [robust.rate_for(width) for width in (128, 384, 768)] == [5e-5, 1.25e-5, 5e-6]
     assert Adaptation.parse(BASE | {"learning_rate": 0.5}).rate_for(128) == 0.5
 
 

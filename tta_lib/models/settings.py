@@ -29,8 +29,9 @@ class ModelSettings(Settings):
     `"passage_first": true` in its `config.json`, and a source with that entry is always read so."""
     decode: Literal["valid", "independent"] = "valid"
     """For an example that is one window: its best valid span, or the start's and the end's own argmax."""
-    learning_rate: NonNegativeFloat | Literal["auto"] = "auto"
-    """AdamW's rate, without decay. `auto` follows each model's width: 1e-4 at 128, 2.5e-5 at 384, 1e-5 at 768."""
+    learning_rate: NonNegativeFloat | Literal["auto", "half-auto"] = "auto"
+    """AdamW's rate, without decay. `auto` follows each model's width: 1e-4 at 128, 2.5e-5 at 384, 1e-5 at 768.
+    `half-auto` is half of that, and the default of `challenger-robust`."""
     trainable: Literal["encoder", "all", "layer-norm"] = "encoder"
     """What learns. `encoder` is everything but the embeddings."""
     dropout: bool = False
@@ -51,7 +52,9 @@ class ModelSettings(Settings):
 
     def rate_for(self, width: int) -> float:
         """Stored sessions replay with this rule, so it must not change."""
-        return float(f"{1e-5 * (768 / width) ** 1.3:.1e}") if self.learning_rate == "auto" else self.learning_rate
+        if not isinstance(self.learning_rate, str):
+            return self.learning_rate
+        return float(f"{1e-5 * (768 / width) ** 1.3:.1e}") / (1 if self.learning_rate == "auto" else 2)
 
     @model_validator(mode="after")
     def _windows_skip_nothing(self) -> Self:

@@ -76,7 +76,7 @@ class _Grid:
             values["evaluations"] = max(4, int(values.get("evaluations", 4)))  # a point at a quarter of the feedback
         cases = self.backbone.cases.get(study, [Case()])
         for case in cases:
-            usual = self.profile.methods if study == "judges" else [method]
+            usual = self.usual_methods(study) if study in ("judges", "tuning") else [method]
             if method not in (case.methods or usual) or target not in (case.targets or [target]):
                 continue
             for own in own_parameters({**values, **changes, **case.settings, **self.shared}):
@@ -104,9 +104,15 @@ class _Grid:
         return product(self.profile.seeds, self.backbone.studies.get(study, ()))
 
     def methods_of(self, study: str) -> list[str]:
-        """Those that the study's cases name. A case that names none has the profile's."""
+        """Those that the study's cases name. A case that names none has the usual ones."""
         cases = self.backbone.cases.get(study, [Case()])
-        return list(dict.fromkeys(method for case in cases for method in case.methods or self.profile.methods))
+        return list(dict.fromkeys(method for case in cases for method in case.methods or self.usual_methods(study)))
+
+    def usual_methods(self, study: str) -> Sequence[str]:
+        if study != "tuning":
+            return self.profile.methods
+        methods = [m for m in self.profile.methods if self.backbone.narrower.get(method_named(m).name) != ()]
+        return [*methods, *(RIVALS if "rivals" in self.backbone.studies else ())]
 
     def takes_part(self, method: str, target: str) -> bool:
         return target in self.backbone.narrower.get(method_named(method).name, [target])
@@ -165,8 +171,7 @@ class _Grid:
         return [*self.others(target)[:-1], target], parts
 
     def _declare_tuning(self) -> None:
-        methods = [m for m in self.profile.methods if self.backbone.narrower.get(method_named(m).name) != ()]
-        methods += RIVALS if "rivals" in self.backbone.studies else ()
+        methods = self.methods_of("tuning")
         for target, method, rate in product(self.backbone.studies.get("tuning", ()), methods, self.backbone.rate_grid):
             if method_named(method).learns:
                 data = self.profile.domain(target)
@@ -177,11 +182,12 @@ class _Grid:
 
 
 def _variant(case: Case, cases: Sequence[Case]) -> dict[str, str]:
-    """A label for the settings that tell a case from the others, where results have no column for them."""
+    """A label for what tells a case from the others, where results have no column for it, and for a rate of its own."""
+    own = [key for key, value in case.settings.items() if any(other.settings.get(key) != value for other in cases)]
     apart = [
         f"{key}={value}"
         for key, value in case.settings.items()
-        if key not in _NO_VARIANT and "." not in key and any(other.settings.get(key) != value for other in cases)
+        if key not in _NO_VARIANT and "." not in key and key in (*own, "learning_rate")
     ]
     return {"variant": ", ".join(apart)} if apart else {}
 

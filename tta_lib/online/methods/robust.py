@@ -14,7 +14,7 @@ from torch import Tensor
 
 from tta_lib.data.example import Span, overlaps
 from tta_lib.models.reader import Fit, Lesson
-from tta_lib.online.methods.challenger import CHALLENGER, Shortlist
+from tta_lib.online.methods.challenger import CHALLENGER, Elimination, Shortlist, expected_overlap, posterior_lesson
 from tta_lib.online.methods.lessons import outranking
 from tta_lib.online.queries import Verdict
 
@@ -47,4 +47,15 @@ def sides_lesson(verdict: Verdict) -> Lesson | None:
     return Lesson(verdict.query.example, spans, loss) if all(sides) else None
 
 
-ROBUST = replace(CHALLENGER, name="challenger-robust", credit=agreement_with_side, teach=sides_lesson)
+_DEFAULTS = {**CHALLENGER.defaults, "learning_rate": "half-auto"}
+ROBUST = replace(
+    CHALLENGER, name="challenger-robust", credit=agreement_with_side, teach=sides_lesson, defaults=_DEFAULTS
+)
+ROWS = (
+    ROBUST,
+    ROBUST.variant("no-side-loss", teach=posterior_lesson),
+    ROBUST.variant("no-side-credit", credit=expected_overlap),
+    ROBUST.variant("no-merge", policy=Elimination),
+    ROBUST.variant("no-average", defaults=_DEFAULTS | {"average": 0.0}),
+    ROBUST.variant("no-small-batch", defaults=_DEFAULTS | {"batch_size": 16}),
+)

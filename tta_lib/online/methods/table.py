@@ -21,7 +21,7 @@ _ROWS = (
     Method("co-ucb-no-collab", CoUCB, learners=winner_only, parameters=_EXPLORES),
     # Ours.
     *challenger.ROWS,
-    robust.ROBUST,
+    *robust.ROWS,
     _UCB.variant("discounted", policy=DiscountedUCB),
     _CO_UCB.variant("discounted", policy=DiscountedCoUCB),
     # Rivals.

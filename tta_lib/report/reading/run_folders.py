@@ -32,7 +32,7 @@ def adaptation_rows(labels: Mapping[str, Any], settings: Mapping[str, Any], summ
     row = {**labels, "sources": len(names), **{key: settings[key] for key in _SETTINGS}}
     row |= {"drift": settings["drift"] if settings["then"] else "", "status": "finished" if summary else "missing"}
     row["planned_length"] = settings["stream_length"]  # a small domain runs out before it
-    if row["learning_rate"] == "auto":  # it may differ from source to source
+    if isinstance(row["learning_rate"], str):  # a rule, whose rate may differ from source to source
         row["learning_rate"] = None
     if not summary:
         yield "runs", row

@@ -270,7 +270,8 @@ def tuning(results: Results) -> Table:
     data = data.iloc[data.groupby(keys, sort=False).ngroup().argsort(kind="stable")]
     best = data.groupby(keys)["f1"].transform("max") == data["f1"]
     frame = data.assign(f1=data["f1"].round(2), best=np.where(best, "yes", ""))
-    caption = "Mean F1 on the targets' tuning parts, which no reported result uses. Each method has the same grid. "
+    judges = f", with the {' and '.join(runs['user'].unique())} judges" * (runs["user"].nunique() > 1)
+    caption = f"Mean F1 on the targets' tuning parts{judges}. No reported result uses those parts. "
     return Table(frame, "Learning rates", caption + results.scale(runs), data, headings=1)
 
 

@@ -1,8 +1,6 @@
 """Whether the kit works on this card, and how fast. It needs no network and no data.
 
-python -m benchmarks.gpu [--device cuda] [--out gpu.json]
-
-The models are randomly initialised and base-size. The exit status is 1 if a check fails.
+The models are randomly initialised and base-size. The exit status is 1 if a check fails or the speed misses its target.
 """
 
 import argparse
@@ -173,10 +171,10 @@ class Checks:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", default="auto")
-    parser.add_argument("--out", type=Path, default=Path("gpu.json"))
+    parser.add_argument("--device", default="auto", help="such as cuda:1 or mps")
+    parser.add_argument("--out", type=Path, default=Path("gpu.json"), help="where the results go; default: gpu.json")
     parser.add_argument("--size", choices=SHAPES, default="base", help="`toy` only tries this script")
-    parser.add_argument("--steps", type=int, default=20, help="timed steps of each way")
+    parser.add_argument("--steps", type=int, default=20, help="timed steps for the kit and for each baseline")
     args = parser.parse_args(arguments)
     device, started = pick_device(args.device), time.perf_counter()
     if device.type == "cpu" and args.size == "base":

@@ -1,5 +1,5 @@
 # Judges who err, on the six domains of `small` with BERT-tiny. docs/studies.md explains the keys.
-caveat: Passages are cut to 64 words around the answer. Every method has its default learning rate.
+caveat: Passages are cut to 64 words around the answer. A method has its default learning rate unless one is named.
 domains:
   squad: {file: squad}
   newsqa: {file: newsqa}
@@ -30,6 +30,7 @@ studies:
       - {methods: [best-source]}
       - {user: index}
       - {user: lenient}
+      - {user: lenient, learning_rate: 2.5e-5, methods: [co-ucb, challenger]}  # their best rate in `tuning`
       - {noise_rate: 0.3}
       - {user: lenient, correction_rate: 0.2, methods: [challenger-robust]}
       # Gold labels for as many clicks, at five a label.

@@ -193,3 +193,19 @@ def test_effort_counts_five_clicks_for_a_correction_or_a_label(plan):
         == f"{np.mean([each['curve'][1]['f1'] - each['best_source_f1'] for each in summaries]):+.1f}"
     )
     assert "fitted to 274 ratings" in report.caption("judges")
+
+
+def test_bars_have_a_panel_for_each_judge_and_every_caption_says_that_lenient_is_simulated(plan):
+    results = Results.load(plan.out).where(study=["main", "judges"], variant="")
+    report = Report(results)
+    figure = report.figure("fig04_comparison")
+    heights = {ax.get_title(): sorted(bar.get_height() for bar in ax.patches if bar.get_width()) for ax in figure.axes}
+    f1 = results.runs.groupby(["method", "user"])["f1"].mean()
+    beside = [f1["best-source", "index"], f1["gold", "index"]]
+    assert heights == {
+        f"mini, judge: {user}": pytest.approx(sorted([*beside, f1["ucb", user], f1["co-ucb", user]]))
+        for user in ("index", "lenient")
+    }
+    assert "Gold labels (oracle), 8 questions" in set(report.data("fig04_comparison")["series"])
+    assert all("fitted to 274 ratings" in report.caption(name) for name in ("comparison", "fig04_comparison"))
+    assert "274" not in Report(results.where(study="main")).caption("comparison")

@@ -22,6 +22,7 @@ from tta_lib.report.style import METHODS
 __getattr__ = moved_names(__name__)
 log = logging.getLogger("tta_lib")
 PANEL = ["folder", "backbone", "target"]
+_LENIENT = " The lenient judge is a simulation, fitted to 274 ratings by people."
 _OF_THE_END = ("exact_match", "verdicts", "decided", "credits", "regret", "seconds", "cpu_seconds")
 
 
@@ -270,7 +271,8 @@ class Results:
         ]
         titles, caveats = (dict.fromkeys(facts[key] for facts in drawn) for key in ("name", "caveat"))
         described = "; ".join(parts) or "Nothing has run"
-        return f"Profile {', '.join(titles)}. {described}.{missing} {' '.join(caveats)}".strip()
+        lenient = _LENIENT * ("lenient" in set(done["user"]))
+        return f"Profile {', '.join(titles)}. {described}.{missing}{lenient} {' '.join(caveats)}".strip()
 
     def in_order(self, targets: Iterable[str]) -> list[str]:
         present = dict.fromkeys(targets)

@@ -7,8 +7,9 @@ from matplotlib.ticker import AutoLocator
 
 from tta_lib.report import plots
 from tta_lib.report.figures.chart import BAND, Chart, NamedFigure, Panel
+from tta_lib.report.judged import for_each_judge
 from tta_lib.report.results import Results
-from tta_lib.report.tables.judges import LENIENT, gains
+from tta_lib.report.tables.judges import gains
 
 
 @NamedFigure
@@ -37,12 +38,7 @@ def by_effort(results: Results) -> Chart | None:
         ax.xaxis.set_major_locator(AutoLocator())
         ax.xaxis.set_major_formatter("{x:,.0f}")
 
-    panels = [
-        Panel(f"{results.setup(*key)}, judge: {judge}", own[own["judge"].isin([judge, "labels"])], draw)
-        for key, own in data.groupby(["folder", "backbone"], sort=False)
-        for judge in own["judge"].unique()
-        if judge != "labels"
-    ]
+    panels = [Panel(title, rows, draw) for title, rows in for_each_judge(results, data)]
     caption = "A verdict is one click; a correction or a gold label is five. Gains are means over targets. "
-    caption += LENIENT * ("lenient" in set(runs["user"])) + BAND + results.scale(runs[runs["run"].isin(points["run"])])
+    caption += BAND + results.scale(runs[runs["run"].isin(points["run"])])
     return Chart("F1 against the judge's effort", caption, data, panels) if panels else None

@@ -6,6 +6,7 @@ import pandas as pd
 
 from tta_lib.report import plots
 from tta_lib.report.figures.chart import BAND, POINTS, Chart, Panel
+from tta_lib.report.judged import UNJUDGED, for_each_judge, judge_of, labelled_by_judge
 from tta_lib.report.results import PANEL, Results
 from tta_lib.report.style import ORACLE, colour
 
@@ -19,13 +20,18 @@ def oracle_note(runs: pd.DataFrame) -> str:
 def bars_by_target(results: Results, runs: pd.DataFrame, title: str, caption: str = "") -> Chart | None:
     if runs.empty:
         return None
-    data, targets = results.labelled(runs)[[*KEYS, "f1"]], results.in_order(runs["target"])
+    targets = results.in_order(runs["target"])
 
     def draw(rows: pd.DataFrame, order: Any, **look: Any) -> None:
         plots.bars(rows, "target", "f1", "series", order=targets, legend=False, **look)
 
-    setups = data.groupby(["folder", "backbone"], sort=False)
-    panels = [Panel(results.setup(*key), rows, draw) for key, rows in setups]
+    if len(set(judge_of(runs)) - set(UNJUDGED.values())) > 1:
+        data = labelled_by_judge(results, runs)[[*KEYS, "judge", "f1"]]
+        parts = for_each_judge(results, data)
+    else:
+        data = results.labelled(runs)[[*KEYS, "f1"]]
+        parts = [(results.setup(*key), rows) for key, rows in data.groupby(["folder", "backbone"], sort=False)]
+    panels = [Panel(heading, rows, draw) for heading, rows in parts]
     width = max(2.6, 0.13 * len(targets) * data["series"].nunique())
     return Chart(title, POINTS + oracle_note(runs) + caption + results.scale(runs), data, panels, (width, 2.0))
 

@@ -4,18 +4,11 @@ import numpy as np
 import pandas as pd
 
 from tta_lib.intervals import Interval
+from tta_lib.report.judged import judge_of, labelled_by_judge
 from tta_lib.report.results import PANEL, Results
 from tta_lib.report.stats.comparisons import estimate
 from tta_lib.report.stats.findings import written
 from tta_lib.report.tables.table import Table
-
-LENIENT = "The lenient judge is a simulation, fitted to 274 ratings by people. "
-
-
-def judge_of(runs: pd.DataFrame) -> pd.Series:
-    """Each run's judge in words."""
-    noise = runs["noise_rate"].map(lambda rate: f", noise {rate:g}" * bool(rate))
-    return (runs["user"] + noise).mask(runs["method"] == "gold", "labels")
 
 
 def gains(results: Results) -> pd.DataFrame:
@@ -24,11 +17,8 @@ def gains(results: Results) -> pd.DataFrame:
     sources = results.runs.query("method == 'best-source' and status == 'finished'").drop_duplicates(keys)
     if (runs := runs[runs["method"] != "best-source"]).empty:
         return runs
-    # Apart, as gold labels have shorter streams, and every other row would then state its length.
-    parts = runs.groupby(runs["method"] == "gold")
-    runs = pd.concat([results.labelled(own, but=["user", "noise_rate"]) for _, own in parts])
-    runs = runs.merge(sources[[*keys, "run"]], on=keys, how="left", suffixes=("", "_other"))
-    return runs.assign(judge=judge_of(runs), f1_other=runs["best_source_f1"], gain=runs["f1"] - runs["best_source_f1"])
+    runs = labelled_by_judge(results, runs).merge(sources[[*keys, "run"]], on=keys, how="left", suffixes=("", "_other"))
+    return runs.assign(f1_other=runs["best_source_f1"], gain=runs["f1"] - runs["best_source_f1"])
 
 
 def _after_a_tenth(results: Results, runs: pd.DataFrame) -> pd.Series:
@@ -42,7 +32,7 @@ def _cell(values: pd.Series) -> str:
     done = values.dropna()
     if done.empty:
         return "missing" * bool(len(values))
-    return f"{done.mean():+.1f}" + f" ({len(done)} of {len(values)})" * (len(done) < len(values))
+    return f"{done.mean():+z.1f}" + f" ({len(done)} of {len(values)})" * (len(done) < len(values))
 
 
 def gain_by_judge(results: Results) -> Table | None:
@@ -64,7 +54,7 @@ def gain_by_judge(results: Results) -> Table | None:
                     series,
                     *each,
                     mean * bool(whole),
-                    "" if np.isnan(tenth) else f"{tenth:+.1f}",
+                    "" if np.isnan(tenth) else f"{tenth:+z.1f}",
                 )
             )
     columns = ["Backbone", "Judge", "Method", *map(results.label, targets), "Mean", "After a tenth"]
@@ -72,7 +62,7 @@ def gain_by_judge(results: Results) -> Table | None:
         "Dev F1 less the best source's, as a mean over seeds. The mean over a row's targets has a 95% interval from a "
         "paired bootstrap over dev questions and seeds. The last column is that mean after a tenth of the verdicts, "
         "rounded up to a batch. "
-    ) + LENIENT * ("lenient" in set(runs["user"]))
+    )
     data = runs[[*PANEL, "method", "series", "judge", "seed", "gain", "tenth"]]
     frame = pd.DataFrame(rows, columns=columns)
     return Table(frame, "Gains under each judge", caption + results.scale(results.study("judges")), data, headings=2)

@@ -268,7 +268,8 @@ def tuning(results: Results) -> Table:
     runs, keys = results.study("tuning"), ["backbone", "method"]
     data = runs.groupby([*keys, "learning_rate"], sort=False)["f1"].agg(_mean_of_all).reset_index()
     data = data.iloc[data.groupby(keys, sort=False).ngroup().argsort(kind="stable")]
-    best = data.groupby(keys)["f1"].transform("max") == data["f1"]
+    tried = data.groupby(keys)["f1"]
+    best = (tried.transform("max") == data["f1"]) & (tried.transform("size") > 1)
     frame = data.assign(f1=data["f1"].round(2), best=np.where(best, "yes", ""))
     judges = f", with the {' and '.join(runs['user'].unique())} judges" * (runs["user"].nunique() > 1)
     caption = f"Mean F1 on the targets' tuning parts{judges}. No reported result uses those parts. "

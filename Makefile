@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/tta reproduce --profile demo --only main --jobs 2
 
 test: .venv/installed
-	$(BIN)/pytest --numprocesses 2 --dist worksteal
+	$(BIN)/pytest --numprocesses 2 --maxschedchunk 1
 
 lint: .venv/installed
 	$(BIN)/ruff check .

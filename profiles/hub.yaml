@@ -11,7 +11,7 @@ backbones:
     adapt: {stream_length: 256, dev_size: 400, evaluations: 1, precision: fastest}
     rate_grid: [2.5e-6, 5.0e-6, 1.0e-5, 2.0e-5]
 studies:
-  tuning: {targets: [qamr], cases: [{user: index}, {user: lenient}]}
+  tuning: {targets: [qamr, policyqa], cases: [{user: lenient}]}
   judges:
     cases:
       - {targets: &answerable [new-wiki, qamr, policyqa], methods: [best-source]}

@@ -116,7 +116,9 @@ def test_a_view_saves_only_where_it_is_told_to(tmp_path, cli):
 
 def test_every_output_has_numbers(small):
     report = Report(small)
-    for name in set(report.names) - {"robustness_pretraining"}:
+    committed = {path.stem for pattern in ("figures/*.png", "tables/*.csv") for path in SMALL.glob(pattern)}
+    assert len(committed) > 30
+    for name in committed - {"robustness_pretraining"}:
         assert report.data(name).select_dtypes("number").notna().any(axis=None), name
     assert report.data("table1_published").loc[0, ["f1", "spread"]].tolist() == [80.1, 0.1]
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -25,15 +26,21 @@ def wilson(wins: float, trials: float) -> Interval:
     return Interval(mean, max(0.0, centre - half), min(1.0, centre + half))
 
 
+@lru_cache(maxsize=8)
+def _times_drawn(shapes: tuple[tuple[int, ...], ...], seed: int) -> list[list[np.ndarray]]:
+    """Cached, as a report's many comparisons have few shapes. A count is about 1, so a byte holds it."""
+    random = np.random.default_rng(seed)
+    return [[random.multinomial(n, np.full(n, 1 / n), RESAMPLES).astype(np.uint8) for n in shape] for shape in shapes]
+
+
 def bootstrap_means(blocks: Sequence[np.ndarray], seed: int = 0) -> np.ndarray:
     """Draws of the mean over blocks, each of shape (seeds, questions).
 
     Seeds and questions are both drawn again within each block, such as a target; the blocks themselves are fixed.
     """
-    random = np.random.default_rng(seed)
     draws = np.zeros(RESAMPLES)
-    for block in blocks:
-        seeds, questions = (random.multinomial(n, np.full(n, 1 / n), RESAMPLES) / n for n in block.shape)
+    for block, counts in zip(blocks, _times_drawn(tuple(block.shape for block in blocks), seed), strict=True):
+        seeds, questions = (each / n for each, n in zip(counts, block.shape, strict=True))
         draws += ((seeds @ block) * questions).sum(axis=1) / len(blocks)
     return draws
 

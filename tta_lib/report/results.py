@@ -231,9 +231,10 @@ class Results:
     def labelled(self, runs: pd.DataFrame, but: Iterable[str] = ()) -> pd.DataFrame:
         # In order, with a `series` column: the method, and whatever else tells a panel's runs apart.
         differs = runs.groupby(PANEL)[[key for key in CONDITIONS if CONDITIONS[key] and key not in but]].nunique() > 1
+        varying = [key for key in differs if differs[key].any()]
 
         def series(run: Mapping[str, Any]) -> str:
-            words = [CONDITIONS[key].format(run[key]) for key in differs if differs[key].any() and run[key]]
+            words = [CONDITIONS[key].format(run[key]) for key in varying if run[key]]
             said = run["variant"] and run["study"] == "sweep"  # a sweep's label has all that varies
             notes = ", ".join(filter(None, [run["parameters"], *([] if said else words), run["variant"]]))
             return self.label(self.label(run["method"]) + f" ({notes})") if notes else self.label(run["method"])

@@ -110,6 +110,15 @@ def test_stored_runs_from_other_sources_are_counted_in_a_warning(home, caplog, s
     assert ("behind 1 of the runs" in caplog.text) == bool(shift)
 
 
+@pytest.mark.parametrize(("line", "seeds"), [("", [0]), ("tuning_seeds: [3, 4]", [3, 4])])
+def test_every_method_tries_every_rate_with_each_tuning_seed(home, line, seeds):
+    text = STUDY.replace("    adapt:", "    rate_grid: [0.1, 0.2]\n    adapt:") + f"studies: {{tuning: [b]}}\n{line}"
+    tried = [run for run in study(home, text).runs.values() if run.labels["study"] == "tuning"]
+    assert sorted((run.labels["method"], run.settings.learning_rate, run.settings.seed) for run in tried) == [
+        (method, rate, seed) for method in ("co-ucb", "mine", "ucb") for rate in (0.1, 0.2) for seed in seeds
+    ]
+
+
 def test_ready_checkpoints_train_nothing(home, sources):
     plan = study(home, STUDY.replace("model: ./encoder", f"sources: {sources}"))
     assert {(run.needs, run.settings.sources) for run in plan.select(["main"])} == {((), tuple(sources))}

@@ -67,6 +67,7 @@ class Profile:
     baseline: str = ""
     robustness: str | None = None
     """The name of the second study's curves, or empty for none. By default, those of the profile's name."""
+    tuning_seeds: tuple[int, ...] = (0,)
 
     def domain(self, name: str) -> Domain:
         """One that `data` lacks is the named set of that name."""

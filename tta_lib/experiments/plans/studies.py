@@ -171,14 +171,14 @@ class _Grid:
         return [*self.others(target)[:-1], target], parts
 
     def _declare_tuning(self) -> None:
-        methods = self.methods_of("tuning")
-        for target, method, rate in product(self.backbone.studies.get("tuning", ()), methods, self.backbone.rate_grid):
+        seeds, targets = self.profile.tuning_seeds, self.backbone.studies.get("tuning", ())
+        for seed, target, method, rate in product(seeds, targets, self.methods_of("tuning"), self.backbone.rate_grid):
             if method_named(method).learns:
                 data = self.profile.domain(target)
                 parts = (
                     {"dev": data.tune} if data.tune else {"stream": f"{data.train}:train", "dev": f"{data.train}:tune"}
                 )
-                self.adapt("tuning", target, method, 0, (), 1, learning_rate=rate, evaluations=1, **parts)
+                self.adapt("tuning", target, method, seed, (), 1, learning_rate=rate, evaluations=1, **parts)
 
 
 def _variant(case: Case, cases: Sequence[Case]) -> dict[str, str]:

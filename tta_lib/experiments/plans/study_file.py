@@ -34,6 +34,7 @@ class _Study(Section):
     studies: Studies = ["main", "noise", "source-count"]
     noise_rates: list[float] = Field(default=[0.1, 0.3, 0.5, 0.7], min_length=1)
     seeds: list[NonNegativeInt] = Field(default=[0, 1, 2], min_length=1)
+    tuning_seeds: list[NonNegativeInt] = Field(default=[0], min_length=1)
     caveat: str = ""
     robustness: str = ""
 
@@ -100,7 +101,7 @@ def read_study(path: Path) -> Profile:
                 raise InputError("Each target needs the sources of two other domains, so a study has three or more.")
     return Profile(
         path.stem, sources, tuple(study.seeds), tuple(backbones), study.caveat, tuple(study.noise_rates), methods, data,
-        baseline, study.robustness,
+        baseline, study.robustness, tuple(study.tuning_seeds),
     )  # fmt: skip
 
 

@@ -195,6 +195,15 @@ def test_effort_counts_five_clicks_for_a_correction_or_a_label(plan):
     assert "fitted to 274 ratings" in report.caption("judges")
 
 
+def test_an_interval_that_cannot_draw_the_questions_says_so(plan):
+    results = Results.load(plan.out)
+    assert "seeds only" not in Report(results).table("judges").latex()
+    results.runs.loc[results.runs["method"] == "ucb", "best_source_f1"] += 0.01  # as on another processor
+    table = Report(results).table("judges")
+    assert list(table.frame["Method"][table.frame["Mean"].str.endswith("seeds only")]) == ["UCB"]
+    assert "too narrow" in table.caption
+
+
 def test_bars_have_a_panel_for_each_judge_and_every_caption_says_that_lenient_is_simulated(plan):
     results = Results.load(plan.out).where(study=["main", "judges"], variant="")
     report = Report(results)

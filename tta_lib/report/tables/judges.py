@@ -10,6 +10,8 @@ from tta_lib.report.stats.comparisons import estimate
 from tta_lib.report.stats.findings import written
 from tta_lib.report.tables.table import Table
 
+SEEDS_ONLY = ", seeds only"
+
 
 def gains(results: Results) -> pd.DataFrame:
     """The study's runs, with their gain over the best source, and that source's own run as `run_other`."""
@@ -45,6 +47,7 @@ def gain_by_judge(results: Results) -> Table | None:
         for (judge, series), own in setup.groupby(["judge", "series"], sort=False):
             whole, found = own["gain"].notna().all(), estimate(own, "f1", results.question_f1, paired=True)
             mean = written(Interval(found["mean"], found["low"], found["high"])).replace(" (+nan to +nan)", "")
+            mean += SEEDS_ONLY * ("(" in mean and not own["run_other"].isin(results.question_f1).all())
             tenth = own.groupby("target")["tenth"].mean().mean(skipna=False)
             each = [_cell(own["gain"][own["target"] == target]) for target in targets]
             rows.append(
@@ -65,4 +68,6 @@ def gain_by_judge(results: Results) -> Table | None:
     )
     data = runs[[*PANEL, "method", "series", "judge", "seed", "gain", "tenth"]]
     frame = pd.DataFrame(rows, columns=columns)
+    if frame["Mean"].str.endswith(SEEDS_ONLY).any():
+        caption += 'An interval marked "seeds only" is too narrow: no run of the best source has its starting score. '
     return Table(frame, "Gains under each judge", caption + results.scale(results.study("judges")), data, headings=2)

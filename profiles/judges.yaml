@@ -23,14 +23,13 @@ studies:
       - user: lenient  # Robust Challenger without each ingredient
         evaluate_at: []
         learning_rate: 5.0e-5
-        methods: [challenger-robust-no-side-loss, challenger-robust-no-side-credit, challenger-robust-no-merge,
-                  challenger-robust-no-average, challenger-robust-no-small-batch]
+        methods: [challenger-robust-no-side-loss, challenger-robust-no-winner-credit, challenger-robust-no-small-batch]
   judges:
     cases:
       - {methods: [best-source]}
       - {user: index}
       - {user: lenient}
-      - {user: lenient, learning_rate: 2.5e-5, methods: [co-ucb, challenger]}  # their best rate in `tuning`
+      - {user: lenient, learning_rate: 5.0e-5, methods: [co-ucb, challenger]}  # their best rate in `tuning`
       - {noise_rate: 0.3}
       - {user: lenient, correction_rate: 0.2, methods: [challenger-robust]}
       # Gold labels for as many clicks, at five a label.
@@ -38,3 +37,4 @@ studies:
       - {stream_length: 102, methods: [gold]}
       - {stream_length: 205, methods: [gold]}
 seeds: [0, 1, 2]
+tuning_seeds: [0, 1, 2]

@@ -187,11 +187,16 @@ def test_challengers_credit_and_loss():
     )
 
 
-def test_robust_challenger_credits_and_teaches_a_side_and_learns_nothing_from_a_tie():
-    # A beat B. C overlaps A with F1 0.5, so it is on A's side: weights 0.64 for A, 0.16 * 0.2 for B, and 0.04 for C.
+@pytest.mark.parametrize("sureness", [0.01, 0.5, 0.999])
+def test_robust_challenger_credits_the_winner_however_sure_the_loser_was(sureness):
+    sure = Span(6, 8, "cc", sureness)
+    credit = [robust.ROBUST.credit(verdict(choice, (0, 1, 2), (A, sure), (C, A, sure, C))) for choice in (0, NEITHER)]
+    assert credit == [pytest.approx([1, 0, 0.5]), [0, 0, 0]]
+
+
+def test_robust_challenger_teaches_a_side_and_learns_nothing_from_a_tie():
+    # A beat B. C overlaps A and not B, so it is on A's side.
     given, tie = (verdict(choice, reserve=(C, A, B)) for choice in (0, NEITHER))
-    assert robust.agreement_with_side(given) == pytest.approx([0.66 / 0.712, 0.032 / 0.712], abs=1e-4)
-    assert robust.agreement_with_side(tie) == pytest.approx([0.66 / 0.84, 0.16 / 0.84], abs=1e-4)
     losses = -torch.tensor([0.1, 0.3, 0.2]).log() / 2
     assert float(robust.sides_lesson(given).loss(Fit(losses, []))) == pytest.approx(-math.log(0.3 / 0.6))
     assert robust.sides_lesson(tie) is None and robust.sides_lesson(verdict(0, (1,), (A, A), (A,))) is None

@@ -6,8 +6,9 @@ BIN = .venv/bin
 demo: .venv/installed
 	$(BIN)/tta reproduce --profile demo --only main --jobs 2
 
+# Three processes keep two cores busy, as the tests of Slurm and of the browser mostly wait.
 test: .venv/installed
-	$(BIN)/pytest --numprocesses 2 --maxschedchunk 1
+	$(BIN)/pytest --numprocesses 3 --maxschedchunk 1
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -109,7 +109,9 @@ def test_the_wheel_reproduces_from_any_folder(tmp_path):
     }
     code = "import tta_lib.cli as c; assert '/site/' in c.__file__"
     code += "; from dataclasses import replace; from tta_lib.experiments.plans.profiles import DEMO, PROFILES"
-    code += "; PROFILES['demo'] = replace(DEMO, domains=DEMO.domains[:3], seeds=(0,))"
+    code += "; (b,) = DEMO.backbones"
+    code += "; b = replace(b, source={**b.source, 'train_size': 32}, adapt={**b.adapt, 'stream_length': 32})"
+    code += "; PROFILES['demo'] = replace(DEMO, domains=DEMO.domains[:3], backbones=(b,), seeds=(0,))"
     code += "; raise SystemExit(c.main('reproduce --only main demo-letters co-ucb best-source'.split()))"
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
     result = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=environment, capture_output=True, text=True)

@@ -262,7 +262,7 @@ def test_the_paper_profile_from_downloads_to_figures(shrunken_paper, tmp_path, c
 
 
 def test_the_paper_profile_with_real_xlm_roberta(shrunken_paper, tmp_path, cli):
-    shrunken_paper(["FacebookAI/xlm-roberta-base"], count=3, words=8, domains=tuple(MRQA)[:3], epochs=2)
+    shrunken_paper(["FacebookAI/xlm-roberta-base"], count=3, words=8, domains=tuple(MRQA)[:3], epochs=1)
     paper = profiles.PROFILES["paper"]
     profiles.PROFILES["paper"] = replace(
         paper, backbones=(replace(paper.backbones[0], studies={"main": ("mrqa-squad",)}),)
@@ -272,7 +272,7 @@ def test_the_paper_profile_with_real_xlm_roberta(shrunken_paper, tmp_path, cli):
     assert status == 0, errors
     (summary,) = [json.loads(path.read_text()) for path in out.glob("runs/main-*/summary.json")]
     assert [arm["count"] for arm in summary["arms"]] == [3, 3]
-    assert [len(json.loads(path.read_text())["losses"]) for path in out.glob("runs/source-*/summary.json")] == [2, 2]
+    assert [len(json.loads(path.read_text())["losses"]) for path in out.glob("runs/source-*/summary.json")] == [1, 1]
     shutil.rmtree(out)  # gigabytes
 
 

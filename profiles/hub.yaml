@@ -1,4 +1,8 @@
 # Public checkpoints on whole passages, with judges who do and do not err. docs/studies.md explains the keys.
+labels:
+  public: DistilBERT and TinyRoBERTa
+  Best source (oracle) (abstain=True): Best source (oracle), may abstain
+  Robust Challenger (abstain=True): Robust Challenger, may abstain
 domains:
   new-wiki: {file: new-wiki}  # a mild shift: both sources were trained on SQuAD
   qamr: {file: qamr}

@@ -1,5 +1,6 @@
 """Simulated judges, and studies that compare them."""
 
+import shutil
 from collections import Counter
 from dataclasses import replace
 
@@ -193,6 +194,36 @@ def test_effort_counts_five_clicks_for_a_correction_or_a_label(plan):
         == f"{np.mean([each['curve'][1]['f1'] - each['best_source_f1'] for each in summaries]):+.1f}"
     )
     assert "fitted to 274 ratings" in report.caption("judges")
+
+
+def test_the_effort_figure_names_the_seeds_that_lack_a_target_and_keeps_them_out_of_its_means(plan):
+    results = Results.load(plan.out)
+    assert "Left out" not in Report(results).caption("f1_by_effort")
+    second = {name: results.tables[name].assign(run=lambda rows: rows["run"] + "-2") for name in ("runs", "curves")}
+    runs = second["runs"] = second["runs"].assign(target="harder", best_source_f1=0.0)
+    lost = (runs["method"] == "ucb") & (runs["seed"] == 1)
+    runs.loc[lost, ["status", "f1"]] = "missing", np.nan
+    second["curves"] = second["curves"][~second["curves"]["run"].isin(runs["run"][lost])]
+    tables = {name: pd.concat([rows, second.get(name)], ignore_index=True) for name, rows in results.tables.items()}
+    report = Report(replace(results, tables=tables))
+    seeds = report.data("f1_by_effort").groupby("series")["seed"].agg(set)
+    assert seeds["UCB"] == {0} and seeds["Co-UCB"] == {0, 1}
+    assert "as the rest: UCB (judge: lenient), seeds 1. " in report.caption("f1_by_effort")
+    assert "1 of 16 planned runs are missing" in report.caption("f1_by_effort")
+
+
+def test_a_study_files_labels_reach_its_tables_and_repeat_no_run(plan, tmp_path):
+    content = yaml.safe_load((plan.out.parent / "own.yaml").read_text())
+    (tmp_path / "own.yaml").write_text(
+        yaml.safe_dump(content | {"labels": {"mini": "Two small models", "ours": "Q&A"}})
+    )
+    shutil.copytree(plan.out, tmp_path / "out")
+    labelled = plan_profile(read_study(tmp_path / "own.yaml"), tmp_path / "out")
+    assert set(labelled.runs) == set(plan.runs)
+    collect(labelled)
+    table = Report(labelled.out).table("judges")
+    assert set(table.frame["Backbone"]) == {"Two small models"} and "Q&A" in table.frame
+    assert "Two small models: streams of" in table.caption
 
 
 def test_an_interval_that_cannot_draw_the_questions_says_so(plan):

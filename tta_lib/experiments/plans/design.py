@@ -68,6 +68,7 @@ class Profile:
     robustness: str | None = None
     """The name of the second study's curves, or empty for none. By default, those of the profile's name."""
     tuning_seeds: tuple[int, ...] = (0,)
+    labels: Mapping[str, str] = field(default_factory=dict)
 
     def domain(self, name: str) -> Domain:
         """One that `data` lacks is the named set of that name."""

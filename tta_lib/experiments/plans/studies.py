@@ -195,6 +195,8 @@ def _variant(case: Case, cases: Sequence[Case]) -> dict[str, str]:
 def plan_profile(profile: Profile, out: Path, data_dir: str = "") -> Plan:
     plan = Plan(profile.name, out, profile.caveat, facts={"first_domain": next(iter(profile.domains), "")})
     names = plan.name_methods(profile.methods)
+    if profile.labels:
+        plan.facts.setdefault("labels", {}).update(profile.labels)
     if profile.baseline:
         plan.facts["baseline"] = names[profile.baseline]
     for backbone in profile.backbones:

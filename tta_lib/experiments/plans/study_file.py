@@ -36,6 +36,7 @@ class _Study(Section):
     seeds: list[NonNegativeInt] = Field(default=[0, 1, 2], min_length=1)
     tuning_seeds: list[NonNegativeInt] = Field(default=[0], min_length=1)
     caveat: str = ""
+    labels: dict[str, str] = {}
     robustness: str = ""
 
 
@@ -101,7 +102,7 @@ def read_study(path: Path) -> Profile:
                 raise InputError("Each target needs the sources of two other domains, so a study has three or more.")
     return Profile(
         path.stem, sources, tuple(study.seeds), tuple(backbones), study.caveat, tuple(study.noise_rates), methods, data,
-        baseline, study.robustness, tuple(study.tuning_seeds),
+        baseline, study.robustness, tuple(study.tuning_seeds), study.labels,
     )  # fmt: skip
 
 

@@ -21,11 +21,7 @@ def by_effort(results: Results) -> Chart | None:
     if points.empty:
         return None
     keys = ["folder", "backbone", "judge", "method", "series", "verdicts"]
-    # Only points that have the same targets can lie on one plot.
-    targets = points.groupby(keys)["target"].transform(lambda own: " ".join(sorted(set(own))))
-    points = points[
-        targets == targets.groupby([points["folder"], points["backbone"]]).transform(lambda own: own.mode()[0])
-    ]
+    clicked, points = points["run"], _on_the_usual_targets(points, [*keys, "seed"])
     points = points.assign(
         gain=points["f1"] - points["best_source_f1"], clicks=points.groupby(keys)["effort"].transform("mean").round()
     )
@@ -40,5 +36,24 @@ def by_effort(results: Results) -> Chart | None:
 
     panels = [Panel(title, rows, draw) for title, rows in for_each_judge(results, data)]
     caption = "A verdict is one click; a correction or a gold label is five. Gains are means over targets. "
-    caption += BAND + results.scale(runs[runs["run"].isin(points["run"])])
+    missing = runs["status"] != "finished"
+    caption += BAND + _left_out(runs[missing | runs["run"].isin(clicked)], points)
+    caption += results.scale(runs[missing | runs["target"].isin(points["target"])])
     return Chart("F1 against the judge's effort", caption, data, panels) if panels else None
+
+
+def _on_the_usual_targets(points: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    """Means over different targets cannot lie on one plot."""
+    targets = points.groupby(keys)["target"].transform(lambda own: " ".join(sorted(set(own))))
+    usual = targets.groupby([points["folder"], points["backbone"]]).transform(lambda own: own.mode()[0])
+    return points[targets == usual]
+
+
+def _left_out(runs: pd.DataFrame, points: pd.DataFrame) -> str:
+    line = ["folder", "backbone", "series", "judge", "seed"]
+    drawn = runs["run"].isin(points["run"]).groupby([runs[key] for key in line]).transform("any")
+    named = "; ".join(
+        f"{series} (judge: {judge}), seeds {', '.join(map(str, sorted(set(own['seed']))))}"
+        for (series, judge), own in runs[~drawn].groupby(["series", "judge"], sort=False)
+    )
+    return f"Left out, as they have not run on the same targets as the rest: {named}. " * bool(named)

@@ -42,7 +42,10 @@ def pairs(first: pd.DataFrame, second: pd.DataFrame, on: Iterable[str] = CONDITI
 
 
 def estimate(rows: pd.DataFrame, value: str, scores: Scores, paired: bool) -> dict[str, float]:
-    """The mean over targets of the mean over seeds, its interval, and the two-sided p-value of its being zero."""
+    """The mean over targets of the mean over seeds, its interval, and the two-sided p-value of its being zero.
+
+    `by_question` says whether the interval drew the dev questions again, or only the seeds.
+    """
     sides = ("", "_other") if paired else ("",)
     rows = rows.dropna(subset=[value + side for side in sides])
     by_question = value == "f1" and all(run in scores for side in sides for run in rows["run" + side])
@@ -60,7 +63,7 @@ def estimate(rows: pd.DataFrame, value: str, scores: Scores, paired: bool) -> di
         draws = bootstrap_means(blocks)
         found["low"], found["high"] = map(float, np.percentile(draws, [2.5, 97.5]))
         found["p"] = math.erfc(abs(found["mean"]) / max(draws.std(), 1e-9) / math.sqrt(2))
-    return found | {"seeds": rows["seed"].nunique(), "targets": len(blocks)}
+    return found | {"seeds": rows["seed"].nunique(), "targets": len(blocks), "by_question": by_question}
 
 
 def summary(runs: pd.DataFrame, scores: Scores, by: Sequence[str], value: str) -> pd.DataFrame:
@@ -81,8 +84,10 @@ def differences(both: pd.DataFrame, scores: Scores, by: Sequence[str], value: st
     for keys, own in _groups(both, [*by, "method", "method_other", *varying(both, apart)]):
         found = estimate(own, value, scores, paired=True)
         chances = [_beats(each[value], each[f"{value}_other"]) for _, each in own.groupby("target")]
-        measured = {"difference": found.pop("mean"), **found, "probability_of_improvement": np.mean(chances)}
-        rows.append(keys | measured | {"p_uncorrected": found["p"]})
+        measured = {"difference": found["mean"]} | {
+            name: found[name] for name in ("low", "high", "p", "seeds", "targets")
+        }
+        rows.append(keys | measured | {"probability_of_improvement": np.mean(chances), "p_uncorrected": found["p"]})
     names = {"method_other": "baseline", "folder_other": "baseline_folder", "parameters_other": "baseline_parameters"}
     frame = pd.DataFrame(rows).rename(columns=names)
     return frame.assign(p=holm(frame["p"])) if rows else frame

@@ -47,7 +47,7 @@ def gain_by_judge(results: Results) -> Table | None:
         for (judge, series), own in setup.groupby(["judge", "series"], sort=False):
             whole, found = own["gain"].notna().all(), estimate(own, "f1", results.question_f1, paired=True)
             mean = written(Interval(found["mean"], found["low"], found["high"])).replace(" (+nan to +nan)", "")
-            mean += SEEDS_ONLY * ("(" in mean and not own["run_other"].isin(results.question_f1).all())
+            mean += SEEDS_ONLY * ("(" in mean and not found["by_question"])
             tenth = own.groupby("target")["tenth"].mean().mean(skipna=False)
             each = [_cell(own["gain"][own["target"] == target]) for target in targets]
             rows.append(

@@ -63,7 +63,7 @@ def test_judging_in_the_browser(notebook, tmp_path):
         assert len(marks) >= 2 and all(box["y"] <= mark["y"] < box["y"] + box["height"] for mark in marks)
         assert page.locator(".tta-fold").count() and panel.evaluate("node => node.scrollWidth <= node.clientWidth")
         page.screenshot(path=tmp_path / "light.png")
-        wanted = [after("a", "1 verdicts in")[0]]
+        wanted = [after("a", "1 verdict in")[0]]
         slipped = after("a", "2 verdicts in")
         after("u", "Taken back: A is better")
         assert after("ArrowRight", "2 verdicts in") == slipped
@@ -106,9 +106,9 @@ def test_judging_in_the_browser(notebook, tmp_path):
             and not page.locator("[data-mime-type='application/vnd.jupyter.stderr']").count()
         )
         page.keyboard.press("v")
-        panel.get_by_text("undecided after 0 duels").wait_for()
+        panel.get_by_text("decided duels: 0").wait_for()
         page.wait_for_timeout(900)
-        after("a", "undecided after 1 duels")
+        after("a", "decided duels: 1")
         page.screenshot(path=tmp_path / "verify.png")
         page.keyboard.press("v")
         panel.get_by_role("button", name="Verify").wait_for()

@@ -109,9 +109,25 @@ def test_export_warns_when_the_source_won_and_a_new_attempt_needs_more(session, 
     assert "Keep the source" in caplog.text and "**Warning.** Judges preferred the source" in card
     for query in session.ask(questions(3, seed=9)):
         session.tell(query.id, 0)
+    assert "changed since" not in card
+    card = (session.flush() or session.export(tmp_path / "changed") / "README.md").read_text()
+    assert "changed since, and no later attempt has passed" in card
     judge(session)
     assert (session.verification.attempt, session.verification.verdicts, session.verification.wins) == (2, 19, 13)
-    assert "Warning" not in (session.export(tmp_path / "later") / "README.md").read_text()
+    card = (session.export(tmp_path / "later") / "README.md").read_text()
+    assert "Warning" not in card and "Attempt 1, after 16 verdicts, ended not preferred: won 0, lost 10" in card
+
+
+def test_questions_added_after_the_last_was_drawn_are_all_drawn_and_none_twice(session, sources):
+    source = Reader.load(sources[session.best()], device="cpu")
+    same = [a.text == b.text for a, b in zip(session.answer(NEW), source.answer(NEW), strict=True)]
+    assert 0 < sum(same[:60]) < 60
+    for count in (60, 60, 150):
+        duels = session.verify(NEW[:count], 999)
+        assert sorted(d.example.context for d in duels) == sorted(
+            each.context for each, agreed in zip(NEW[:count], same, strict=False) if not agreed
+        )
+        assert (session.verification.same, session.verification.drawn) == (sum(same[:count]), count)
 
 
 def test_nothing_to_verify_and_no_questions_left(open_session, session):
@@ -121,24 +137,38 @@ def test_nothing_to_verify_and_no_questions_left(open_session, session):
     assert "duels" not in {json.loads(line)["event"] for line in (session.folder / "events.jsonl").open()}
 
 
+def wait_for(panel, condition):
+    deadline = time.monotonic() + 60
+    while not (panel.refresh() or condition()):
+        assert time.monotonic() < deadline, panel.status
+        time.sleep(0.01)
+
+
+def test_a_new_panel_goes_on_verifying_unless_adapting_has_gone_on(session):
+    duels = session.verify(NEW, 3)
+    session.tell(duels[0].id, 0), session.tell(duels[1].id, BOTH_WRONG)
+    panel = FeedbackPanel(session, STREAM + NEW)
+    assert panel.query == duels[2]
+    assert panel.status["verification"]["text"] == "Verifying. Attempt 1 is undecided (decided duels: 1, ties: 1)."
+    panel.close()
+    session.tell(session.ask(questions(1, seed=9))[0].id, 0)
+    panel = FeedbackPanel(session, STREAM + NEW)
+    wait_for(panel, lambda: panel.query)
+    assert panel.query.arms and panel.status["verification"]["text"].startswith("Adapting. Attempt 1")
+    panel.close()
+
+
 def test_the_panel_offers_it_and_says_when_to_stop(session):
     panel = FeedbackPanel(session, STREAM + NEW)
-
-    def wait_for(condition):
-        deadline = time.monotonic() + 60
-        while not (panel.refresh() or condition()):
-            assert time.monotonic() < deadline, panel.status
-            time.sleep(0.01)
-
     panel.act("verify")
     for _ in range(10):
-        wait_for(lambda: panel.query)
+        wait_for(panel, lambda: panel.query)
         assert "won" not in panel.status["verification"]["text"]
         wanted = session.answer([panel.query.example])[0].text
         panel.act(panel.shown["buttons"][[a["text"] for a in panel.shown["answers"]].index(wanted)], panel.query.id)
     assert panel.status["verification"]["text"].startswith("You can stop. The judges prefer the adapted model")
     assert not panel.shown
     panel.act("verify")
-    wait_for(lambda: panel.query)
+    wait_for(panel, lambda: panel.query)
     assert panel.query.arms
     panel.close()

@@ -54,21 +54,21 @@ class Duellists:
         asked = {(query.example.question, query.example.context) for query in ledger.queries.values()}
         new = (each for each in examples if (each.question, each.context) not in asked)
         places = {digest(seed, self.attempt, each.question, each.context)[:16]: each for each in new}
-        return ((place, places[place]) for place in sorted(places) if place > ledger.draw.reached)
+        return ((place, places[place]) for place in sorted(places) if place not in ledger.draw.same)
 
     def differing(
         self, unseen: Iterator[tuple[str, Example]], count: int
     ) -> tuple[list[Example], list[list[Span]], Event]:
         """Up to `count` questions that the two answer differently, the answers, and the rest of their event."""
-        questions, offers, sides, same, place = list[Example](), [], [], 0, ""
+        questions, offers, sides, same = list[Example](), [], [], []
         while len(questions) < count and (drawn := dict(islice(unseen, count - len(questions)))):
             answers = (reader.answer(drawn.values()) for reader in (self.adapted, self.source))
             for (place, example), *pair in zip(drawn.items(), *answers, strict=True):
                 if pair[0].text.strip() == pair[1].text.strip():
-                    same += 1
+                    same.append(place)
                     continue
                 # Neither the order nor a score may tell an application which answer is whose.
                 sides.append(int(rng(0, place, "side").integers(2)))
                 offers.append([example.span(span.start, span.end) for span in (pair[::-1] if sides[-1] else pair)])
                 questions.append(example)
-        return questions, offers, {"event": "duels", "adapted": sides, "same": same, "reached": place}
+        return questions, offers, {"event": "duels", "adapted": sides, "same": same}

@@ -91,17 +91,27 @@ def summarise(session: SessionState, examples: Sequence[Example]) -> Summary:
 
 
 def verification_report(session: SessionState) -> str:
-    """The latest attempt, and whether it was about the model as it is now."""
+    """The latest attempt, whether it was about the model as it is now, and how the earlier ones ended."""
     if not (latest := session.verification):
         return "Not verified in blind duels."
     changed = f" The weights have changed since; the session's folder {FROZEN} has those that were judged."
-    return f"{latest}{changed * (served_fingerprint(session) != latest.fingerprint)}"
+    earlier = "".join(
+        f" Attempt {each.attempt}, after {each.verdicts} verdicts, ended {each.outcome}: won {each.wins}, lost "
+        f"{each.losses}."
+        for each in session.verifications[:-1]
+    )
+    return f"{latest}{changed * (served_fingerprint(session) != latest.fingerprint)}{earlier}"
 
 
 def export_warnings(session: SessionState) -> list[str]:
     """An attempt that the source won counts until a later one shows otherwise."""
     decided = [each for each in session.verifications if each.outcome != "undecided"]
-    return [str(each) for each in decided[-1:] if each.outcome == "not preferred"]
+    changed = " The weights have changed since, and no later attempt has passed."
+    return [
+        f"{each}{changed * (served_fingerprint(session) != each.fingerprint)}"
+        for each in decided[-1:]
+        if each.outcome == "not preferred"
+    ]
 
 
 def usage_snippet(reader: Reader, folder: str) -> str:

@@ -308,7 +308,7 @@ class Session(JournalledState):
         with self._guard:
             unseen = self._duellists.unseen(questions)
         drawn, offers, facts = self._duellists.differing(unseen, count)
-        if facts["reached"]:
+        if drawn or facts["same"]:
             with self._writing():
                 self._commit(self.ledger.ask_event((), drawn, offers, DUEL) | facts)
 

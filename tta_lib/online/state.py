@@ -162,7 +162,8 @@ class SessionState:
     def _on_duels(self, event: Event) -> None:
         draw, latest = self.ledger.draw, self.verifications[-1]
         draw.adapted |= dict(zip((query.id for query in self.ledger.add_ask(event)), event["adapted"], strict=True))
-        draw.reached, self.verifications[-1] = event["reached"], replace(latest, same=latest.same + event["same"])
+        draw.same |= set(event["same"])
+        self.verifications[-1] = replace(latest, same=len(draw.same), drawn=len(draw.same) + len(draw.adapted))
         if latest.outcome != "undecided":
             self.ledger.withdraw_duels()
 

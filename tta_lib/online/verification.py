@@ -42,6 +42,8 @@ class Verification:
     """Duels without a preference."""
     same: int = 0
     """Questions that were drawn and not shown, as both gave one answer."""
+    drawn: int = 0
+    """All questions that were drawn, with the duels that nobody judged."""
 
     @property
     def error_rate(self) -> float:
@@ -77,6 +79,7 @@ class Verification:
         }[self.outcome]
         return (
             f"{finding} In blind duels on new questions, the model after {self.verdicts} verdicts won {self.wins}, "
-            f"lost {self.losses} and tied {self.ties}; both gave the same answer to {self.same} more (attempt "
-            f"{self.attempt}, error rate {self.error_rate:.2%}). This tests preference, and not F1."
+            f"lost {self.losses} and tied {self.ties} (attempt {self.attempt}, error rate {self.error_rate:.2%}). Both "
+            f"gave the same answer to {self.same} of the {self.drawn} questions drawn. "
+            "This tests preference, and not F1."
         )

@@ -17,10 +17,11 @@ class Background:
     def __init__(self, session: Session, examples: Sequence[Example], ask_size: int) -> None:
         self.session, self.examples, self.ask_size = session, examples, ask_size
         self.error: Exception | None = None
-        self.verifying = False
-        """Draw a verification's duels instead of asking."""
+        latest = session.verification
+        self.verifying = bool(latest and not latest.can_stop and latest.verdicts == len(session.verdicts))
+        """Draw a verification's duels instead of asking. One that a restart interrupted goes on."""
         self.duels_left = True
-        self._frozen = False
+        self._frozen = self.verifying
         self._wake, self._stopped = threading.Event(), False
         for other in list(session._background):  # a cell that runs again leaves its earlier panel behind
             other.stop()

@@ -51,6 +51,8 @@ function selectedIn(passage) {
   return { text: range.toString(), span: [start, start + Array.from(range.toString()).length] };
 }
 
+const many = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
+
 function standings(status) {
   const rows = status.models.map((model, arm) => {
     const bar = make("div", "", "");
@@ -64,10 +66,10 @@ function standings(status) {
     "Mean reward, with a 95% interval. Bold is the current choice.",
     parts && `Model ${status.merged[0] + 1} is now a merge of ${parts}.`,
     status.ties && `${status.ties} more were ties without asking you, as both answers were the same.`,
-    status.lag ? `Learning is ${status.lag} verdicts behind. An export waits for it.` : "Learning is up to date.",
+    status.lag ? `Learning is ${many(status.lag, "verdict")} behind. An export waits for it.` : "Learning is up to date.",
   ];
   return [
-    make("p", "", "", make("b", "", `${status.verdicts} verdicts in`), `, ${status.left} questions left`),
+    make("p", "", "", make("b", "", `${many(status.verdicts, "verdict")} in`), `, ${many(status.left, "question")} left`),
     ...rows, ...notes.filter(Boolean).map((note) => make("p", "tta-note", note)),
   ];
 }

@@ -179,14 +179,21 @@ class FeedbackPanel(anywidget.AnyWidget):
         latest, background = self.session.verification, self._background
         if background.freezing or not latest:
             return {"text": "Freezing the adapted model…" * background.freezing, "done": False}
-        judged = latest.wins + latest.losses + latest.ties
         if latest.outcome != "undecided":
             better = "the adapted model" if latest.outcome == "preferred" else "the source. Keep the source"
             finding = f"The judges prefer {better}"
             score = f"The model after {latest.verdicts} verdicts won {latest.wins} duels and lost {latest.losses}"
             text = f"{'You can stop. ' * background.verifying}{finding}. {score}. This tests preference, and not F1."
             return {"text": text, "done": True}
-        spent = background.verifying and not (background.duels_left or self.session._waiting_duels())
-        stop = " No new question is left on which the two differ." if spent else ""
-        stop += " You can stop: there is no clear preference." * latest.can_stop
-        return {"text": f"Verification is undecided after {judged} duels.{stop}", "done": spent}
+        counts = f"decided duels: {latest.wins + latest.losses}, ties: {latest.ties}"
+        if not background.verifying:
+            again = "V goes on with it, or starts the next if the model has learned since"
+            return {
+                "text": f"Adapting. Attempt {latest.attempt} to verify is undecided ({counts}). {again}.",
+                "done": False,
+            }
+        spent = not (background.duels_left or self.session._waiting_duels())
+        stop = " No new question is left on which the two differ." * spent
+        more = " Add questions to your file and run the cells again, or keep the source." * spent
+        stop += " You can stop: there is no clear preference." if latest.can_stop else more
+        return {"text": f"Verifying. Attempt {latest.attempt} is undecided ({counts}).{stop}", "done": spent}

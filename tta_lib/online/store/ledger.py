@@ -19,8 +19,8 @@ class Draw:
     """The questions of the latest verification."""
 
     arm: int = 0
-    reached: str = ""
-    """The place of the last one that was drawn."""
+    same: set[str] = field(default_factory=set)
+    """The places of those that were drawn and not shown, as both gave one answer."""
     adapted: dict[str, int] = field(default_factory=dict)
     """For each query, which candidate is the adapted model's."""
 

@@ -21,6 +21,8 @@ studies:
       - {targets: &answerable [new-wiki, qamr, policyqa], methods: [best-source]}
       - {targets: *answerable, user: index, evaluate_at: [32]}
       - {targets: *answerable, user: lenient, evaluate_at: [32]}
+      # Challenger's best rate in `tuning`. The best of the other two is their default.
+      - {targets: *answerable, user: lenient, evaluate_at: [32], learning_rate: 5.0e-6, methods: [challenger]}
       - {targets: *answerable, stream_length: 51, methods: [gold]}  # as many clicks, at five a label
       - {targets: [qa-from-hf], user: lenient, abstain: true, methods: [best-source, challenger-robust]}
 seeds: [0, 1]

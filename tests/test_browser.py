@@ -93,14 +93,18 @@ def test_judging_in_the_browser(notebook, tmp_path):
             nbformat.read(notebook, 4).cells
         )
 
+        def restart():
+            page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
+            page.get_by_text("This panel has lost its kernel").wait_for()
+            page.evaluate("jupyterapp.commands.execute('notebook:clear-all-cell-outputs')")
+            start()
+            page.wait_for_function("jupyterapp.shell.currentWidget.content.widgets.at(-1).model.executionCount")
+
         waiting = heading.inner_text()
         page.evaluate("jupyterapp.commands.execute('apputils:change-theme', {theme: 'JupyterLab Dark'})")
         page.wait_for_timeout(3000)
         page.screenshot(path=tmp_path / "dark.png")
-        page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
-        page.get_by_text("This panel has lost its kernel").wait_for()
-        page.evaluate("jupyterapp.commands.execute('notebook:clear-all-cell-outputs')")
-        start()
+        restart()
         assert (
             heading.inner_text() == waiting
             and not page.locator("[data-mime-type='application/vnd.jupyter.stderr']").count()
@@ -109,6 +113,10 @@ def test_judging_in_the_browser(notebook, tmp_path):
         panel.get_by_text("decided duels: 0").wait_for()
         page.wait_for_timeout(900)
         after("a", "decided duels: 1")
+        duel = heading.inner_text()
+        restart()
+        assert heading.inner_text() == duel and panel.get_by_text("decided duels: 1").count()
+        page.wait_for_timeout(900)
         page.screenshot(path=tmp_path / "verify.png")
         page.keyboard.press("v")
         panel.get_by_role("button", name="Verify").wait_for()
@@ -117,4 +125,6 @@ def test_judging_in_the_browser(notebook, tmp_path):
     verdicts = Session.open(tmp_path / "runs/live", read_only=True).verdicts
     assert [verdict.winner.text for verdict in verdicts[:2]] == [*wanted, slipped[1]] and len(verdicts) == 5
     assert (verdicts[2].choice, verdicts[3].correction.text, verdicts[4].correction) == (BOTH_WRONG, "§§§", NO_ANSWER)
-    assert len(list(tmp_path.glob("runs/live/exports/after-5-verdicts-*/model.safetensors"))) == 1
+    cards = [path.read_text() for path in tmp_path.glob("runs/live/exports/after-5-verdicts-*/README.md")]
+    assert sorted("Not verified" in card for card in cards) == [False, True]
+    assert len(list(tmp_path.glob("runs/live/exports/after-5-verdicts-*/model.safetensors"))) == 2

@@ -11,6 +11,7 @@ from tta_lib.models.reader import Reader
 from tta_lib.models.settings import ModelSettings
 from tta_lib.names import public_name
 from tta_lib.online.state import SessionState
+from tta_lib.online.verification import Verification
 from tta_lib.revisions import Event
 from tta_lib.seeding import digest, rng
 
@@ -21,6 +22,10 @@ def served_fingerprint(session: SessionState) -> str:
     reader = session.pool.readers[session.best()]
     with reader.averaged():
         return reader.fingerprint()
+
+
+def changed_since(session: SessionState, attempt: Verification) -> bool:
+    return served_fingerprint(session) != attempt.fingerprint
 
 
 def freeze(session: SessionState, folder: Path) -> Event:

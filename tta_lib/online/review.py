@@ -15,7 +15,7 @@ from tta_lib.highlight import as_markdown
 from tta_lib.intervals import Interval, paired_bootstrap, wilson
 from tta_lib.models.reader import Reader
 from tta_lib.names import public_name
-from tta_lib.online.duels import FROZEN, served_fingerprint
+from tta_lib.online.duels import FROZEN, changed_since
 from tta_lib.online.state import SessionState
 
 
@@ -100,18 +100,15 @@ def verification_report(session: SessionState) -> str:
         f"{each.losses}."
         for each in session.verifications[:-1]
     )
-    return f"{latest}{changed * (served_fingerprint(session) != latest.fingerprint)}{earlier}"
+    return f"{latest}{changed * changed_since(session, latest)}{earlier}"
 
 
 def export_warnings(session: SessionState) -> list[str]:
     """An attempt that the source won counts until a later one shows otherwise."""
     decided = [each for each in session.verifications if each.outcome != "undecided"]
     changed = " The weights have changed since, and no later attempt has passed."
-    return [
-        f"{each}{changed * (served_fingerprint(session) != each.fingerprint)}"
-        for each in decided[-1:]
-        if each.outcome == "not preferred"
-    ]
+    lost = [each for each in decided[-1:] if each.outcome == "not preferred"]
+    return [f"{each}{changed * changed_since(session, each)}" for each in lost]
 
 
 def usage_snippet(reader: Reader, folder: str) -> str:

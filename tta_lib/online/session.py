@@ -296,7 +296,7 @@ class Session(JournalledState):
 
     def _changed_since(self, verification: Verification) -> bool:
         self.flush()
-        return duels.served_fingerprint(self) != verification.fingerprint
+        return duels.changed_since(self, verification)
 
     def _waiting_duels(self) -> list[Query]:
         with self._guard:

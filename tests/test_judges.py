@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
-from helpers import DATA, needs_data
+from helpers import DATA, ROOT, needs_data
 
 from tta_lib import BOTH_RIGHT, BOTH_WRONG, NEITHER, Example, Report, Results, Span, TTAError
 from tta_lib.data import qamr
@@ -18,6 +18,7 @@ from tta_lib.experiments.collect import collect
 from tta_lib.experiments.plans.studies import plan_profile
 from tta_lib.experiments.plans.study_file import read_study
 from tta_lib.online.feedback.simulated import SimulatedUser
+from tta_lib.report import style
 from tta_lib.report.tables.claims import claims
 
 EXAMPLE = Example("a", "who", "one two six ten red big old", ["one two"], [Span(0, 7, "one two")])
@@ -249,3 +250,25 @@ def test_bars_have_a_panel_for_each_judge_and_every_caption_says_that_lenient_is
     assert "Gold labels (oracle), 8 questions" in set(report.data("fig04_comparison")["series"])
     assert all("fitted to 274 ratings" in report.caption(name) for name in ("comparison", "fig04_comparison"))
     assert "274" not in Report(results.where(study="main")).caption("comparison")
+
+
+def test_a_judges_bars_leave_out_a_target_that_only_has_baselines(plan):
+    results = Results.load(plan.out).where(study=["main", "judges"], variant="")
+    runs = results.runs.query("method == 'best-source' or user == 'lenient'")
+    more = runs.assign(target="other", run=runs["run"] + "-2")
+    both = replace(results, tables={**results.tables, "runs": pd.concat([results.runs, more], ignore_index=True)})
+    axes = Report(both).figure("fig04_comparison").axes
+    on_other = {ax.get_title(): sum(bar.get_x() > 0.5 for bar in ax.patches if bar.get_width()) for ax in axes}
+    assert on_other == {"mini, judge: index": 0, "mini, judge: lenient": 3}
+
+
+def test_the_effort_figures_panels_share_a_scale_that_holds_every_point():
+    report = Report(ROOT / "results" / "judges")
+    axes, gains = report.figure("f1_by_effort").axes, report.data("f1_by_effort")["gain"]
+    ((low, high),) = {ax.get_ylim() for ax in axes}
+    assert len(axes) > 1 and low <= gains.min() and gains.max() <= high
+
+
+def test_a_variant_gets_a_red_only_where_no_method_is_orange():
+    assert "#CC3311" in style.variants_beside(["co-ucb", "own"])[:2]
+    assert "#CC3311" not in style.variants_beside(["co-ucb", "challenger"])[:5]

@@ -2,7 +2,8 @@
 
 import io
 import logging
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, wraps
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 import matplotlib
 from matplotlib import font_manager
 from matplotlib.artist import Artist
+from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
@@ -55,6 +57,12 @@ def rc(given: Mapping[str, Any] | None = None) -> Any:
 def colour(method: str, among: Sequence[str] = ()) -> str:
     own = sorted({*among, method} - set(METHODS))
     return METHODS[method][1] if method in METHODS else SERIES[own.index(method) % len(SERIES)]
+
+
+def variants_beside(methods: Iterable[str]) -> list[str]:
+    """`VARIANTS`, with those that look like one of the methods' colours last."""
+    taken = [to_rgb(_COLOURS[method]) for method in set(methods) & set(_COLOURS)]
+    return sorted(VARIANTS, key=lambda shade: any(math.dist(to_rgb(shade), each) < 0.25 for each in taken))
 
 
 def in_order(methods: Sequence[str]) -> list[str]:

@@ -41,6 +41,7 @@ class Chart:
     most_columns: int = 4
     coloured_by: str = "method"
     """The column by whose values a palette names the colours of `series`."""
+    share_y: bool = False
 
     def plot(
         self, width: float = FULL_WIDTH, height: float | None = None, title: bool | str = True,
@@ -61,7 +62,8 @@ class Chart:
             grid = body.add_gridspec(rows, math.ceil(len(self.panels) / rows))
             shades = self._colours(palette)
             for place, panel in enumerate(self.panels):
-                ax = body.add_subplot(grid[place], title=panel.title)
+                shared = body.axes[0] if self.share_y and place else None
+                ax = body.add_subplot(grid[place], title=panel.title, sharey=shared)
                 if panel.rows.empty:
                     style.mark_missing(ax)
                 else:
@@ -89,7 +91,8 @@ class Chart:
         keys = first[self.coloured_by].where(~first[self.coloured_by].duplicated(), first["series"])
         named = palette if isinstance(palette, Mapping) else {}
         usual = not palette or isinstance(palette, Mapping)
-        further = dict(zip(first["series"][keys != first[self.coloured_by]], cycle(style.VARIANTS), strict=False))
+        spare = style.variants_beside(first[self.coloured_by])
+        further = dict(zip(first["series"][keys != first[self.coloured_by]], cycle(spare), strict=False))
         shades = plots.colours(keys, {**further, **named} if usual else palette)
         return {series: named.get(series, shades[key]) for series, key in zip(first["series"], keys, strict=True)}
 

@@ -39,7 +39,7 @@ def by_effort(results: Results) -> Chart | None:
     missing = runs["status"] != "finished"
     caption += BAND + _left_out(runs[missing | runs["run"].isin(clicked)], points)
     caption += results.scale(runs[missing | runs["target"].isin(points["target"])])
-    return Chart("F1 against the judge's effort", caption, data, panels) if panels else None
+    return Chart("F1 against the judge's effort", caption, data, panels, share_y=True) if panels else None
 
 
 def _on_the_usual_targets(points: pd.DataFrame, keys: list[str]) -> pd.DataFrame:

@@ -27,13 +27,18 @@ def bars_by_target(results: Results, runs: pd.DataFrame, title: str, caption: st
 
     if len(set(judge_of(runs)) - set(UNJUDGED.values())) > 1:
         data = labelled_by_judge(results, runs)[[*KEYS, "judge", "f1"]]
-        parts = for_each_judge(results, data)
+        parts = [(heading, _on_judged_targets(rows)) for heading, rows in for_each_judge(results, data)]
     else:
         data = results.labelled(runs)[[*KEYS, "f1"]]
         parts = [(results.setup(*key), rows) for key, rows in data.groupby(["folder", "backbone"], sort=False)]
     panels = [Panel(heading, rows, draw) for heading, rows in parts]
     width = max(2.6, 0.13 * len(targets) * data["series"].nunique())
     return Chart(title, POINTS + oracle_note(runs) + caption + results.scale(runs), data, panels, (width, 2.0))
+
+
+def _on_judged_targets(rows: pd.DataFrame) -> pd.DataFrame:
+    """A baseline alone has nothing to be compared with."""
+    return rows[rows["target"].isin(rows["target"][~rows["judge"].isin(UNJUDGED.values())])]
 
 
 def curves_by_target(

@@ -272,3 +272,12 @@ def test_the_effort_figures_panels_share_a_scale_that_holds_every_point():
 def test_a_variant_gets_a_red_only_where_no_method_is_orange():
     assert "#CC3311" in style.variants_beside(["co-ucb", "own"])[:2]
     assert "#CC3311" not in style.variants_beside(["co-ucb", "challenger"])[:5]
+
+
+def test_the_best_source_is_a_baseline_for_every_judge_rate_and_length():
+    results = Results.load(ROOT / "results" / "hub").where(study="judges")
+    runs = results.runs.query("method != 'best-source'")
+    keys = ["method", "user", "variant"]
+    gains = (runs["f1"] - runs["best_source_f1"]).groupby([runs[key] for key in keys]).mean()
+    found = results.compare(None, baseline="best-source").set_index(keys)["difference"]
+    assert len(found) == 11 and found.to_dict() == pytest.approx(gains.to_dict(), abs=0.02)

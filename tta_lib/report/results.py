@@ -144,7 +144,8 @@ class Results:
         runs = self.ordered(self.runs)
         is_baseline = runs["method"].isin(_values("method", baseline, runs["method"]))
         methods = [] if method is None else _values("method", method, runs["method"])
-        both = comparisons.pairs(runs[runs["method"].isin(methods) if methods else ~is_baseline], runs[is_baseline])
+        pair = comparisons.pairs_with_source if baseline == "best-source" else comparisons.pairs
+        both = pair(runs[runs["method"].isin(methods) if methods else ~is_baseline], runs[is_baseline])
         if (alone := [name for name in methods if name not in set(both["method"])]) or both.empty:
             problem = (
                 f"No finished run of {', '.join(alone) or 'another method'} shares its sources, target, seed and "

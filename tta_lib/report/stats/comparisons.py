@@ -17,6 +17,7 @@ CONDITIONS = {
     "planned_length": "{:,.0f} verdicts", "passage_words": "{:.0f} words", "sources": "{:.0f} sources",
     "source_size": "sources of {:,.0f} examples", "drift": "{}", "variant": "",
 }  # fmt: skip
+_OF_ADAPTING = ("noise_rate", "user", "planned_length", "variant")
 _ORIGIN = ("folder", "study", "parameters")  # these give rows of their own, but need not be equal in a pair
 
 
@@ -39,6 +40,12 @@ def pairs(first: pd.DataFrame, second: pd.DataFrame, on: Iterable[str] = CONDITI
         same = both[column] == both[f"{column}_other"]
         both = both[same | ~same.groupby(both["run"]).transform("any")]
     return both
+
+
+def pairs_with_source(first: pd.DataFrame, sources: pd.DataFrame) -> pd.DataFrame:
+    """As `pairs`, with runs of the best source. No judge or stream changes it, so equal starting scores make a pair."""
+    both = pairs(first, sources, [key for key in CONDITIONS if key not in _OF_ADAPTING])
+    return both[both["best_source_f1"] == both["best_source_f1_other"]].drop_duplicates("run")
 
 
 def estimate(rows: pd.DataFrame, value: str, scores: Scores, paired: bool) -> dict[str, float]:

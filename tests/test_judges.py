@@ -281,3 +281,12 @@ def test_the_best_source_is_a_baseline_for_every_judge_rate_and_length():
     gains = (runs["f1"] - runs["best_source_f1"]).groupby([runs[key] for key in keys]).mean()
     found = results.compare(None, baseline="best-source").set_index(keys)["difference"]
     assert len(found) == 11 and found.to_dict() == pytest.approx(gains.to_dict(), abs=0.02)
+
+
+@pytest.mark.parametrize("noise", [0, 0.3])
+def test_a_starting_score_that_differs_by_rounding_costs_a_comparison_no_target(noise):
+    results = Results.load(ROOT / "results" / "small").where(study=["main", "challenger-noise"], backbone="tiny")
+    assert results.runs.query("target == 'policyqa'")["best_source_f1"].nunique() == 2
+    f1 = results.runs.query("noise_rate == @noise or method == 'best-source'").groupby("method")["f1"].mean()
+    (row,) = results.compare("challenger", baseline="best-source").query("noise_rate == @noise").itertuples()
+    assert row.targets == 6 and row.difference == pytest.approx(f1["challenger"] - f1["best-source"], abs=0.02)

@@ -17,6 +17,7 @@ CONDITIONS = {
     "planned_length": "{:,.0f} verdicts", "passage_words": "{:.0f} words", "sources": "{:.0f} sources",
     "source_size": "sources of {:,.0f} examples", "drift": "{}", "variant": "",
 }  # fmt: skip
+_ROUNDING = 0.05  # F1; the same sources can differ by a hundredth between runs
 _OF_ADAPTING = ("noise_rate", "user", "planned_length", "variant")
 _ORIGIN = ("folder", "study", "parameters")  # these give rows of their own, but need not be equal in a pair
 
@@ -43,9 +44,11 @@ def pairs(first: pd.DataFrame, second: pd.DataFrame, on: Iterable[str] = CONDITI
 
 
 def pairs_with_source(first: pd.DataFrame, sources: pd.DataFrame) -> pd.DataFrame:
-    """As `pairs`, with runs of the best source. No judge or stream changes it, so equal starting scores make a pair."""
-    both = pairs(first, sources, [key for key in CONDITIONS if key not in _OF_ADAPTING])
-    return both[both["best_source_f1"] == both["best_source_f1_other"]].drop_duplicates("run")
+    """The `pairs` with runs of the best source. No judge or stream changes it, so an equal starting score pairs too."""
+    alike = pairs(first, sources)
+    rest = pairs(first[~first["run"].isin(alike["run"])], sources, [c for c in CONDITIONS if c not in _OF_ADAPTING])
+    rest = rest[(rest["best_source_f1"] - rest["best_source_f1_other"]).abs() < _ROUNDING].drop_duplicates("run")
+    return pd.concat([alike, rest], ignore_index=True)
 
 
 def estimate(rows: pd.DataFrame, value: str, scores: Scores, paired: bool) -> dict[str, float]:

@@ -290,3 +290,8 @@ def test_a_starting_score_that_differs_by_rounding_costs_a_comparison_no_target(
     f1 = results.runs.query("noise_rate == @noise or method == 'best-source'").groupby("method")["f1"].mean()
     (row,) = results.compare("challenger", baseline="best-source").query("noise_rate == @noise").itertuples()
     assert row.targets == 6 and row.difference == pytest.approx(f1["challenger"] - f1["best-source"], abs=0.02)
+
+
+def test_a_tuning_run_does_not_pair_with_the_best_source_on_the_dev_set_by_a_chance_score():
+    found = Results.load(ROOT / "results" / "small").compare("challenger", baseline="best-source")
+    assert set(found["study"]) == {"main", "challenger-noise", "users"}

@@ -46,7 +46,8 @@ def pairs(first: pd.DataFrame, second: pd.DataFrame, on: Iterable[str] = CONDITI
 def pairs_with_source(first: pd.DataFrame, sources: pd.DataFrame) -> pd.DataFrame:
     """The `pairs` with runs of the best source. No judge or stream changes it, so an equal starting score pairs too."""
     alike = pairs(first, sources)
-    rest = pairs(first[~first["run"].isin(alike["run"])], sources, [c for c in CONDITIONS if c not in _OF_ADAPTING])
+    left = first[~first["run"].isin(alike["run"]) & (first["study"] != "tuning")]  # tuning scores other questions
+    rest = pairs(left, sources, [key for key in CONDITIONS if key not in _OF_ADAPTING])
     rest = rest[(rest["best_source_f1"] - rest["best_source_f1_other"]).abs() < _ROUNDING].drop_duplicates("run")
     return pd.concat([alike, rest], ignore_index=True)
 

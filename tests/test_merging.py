@@ -5,9 +5,9 @@ import json
 import pytest
 import torch
 from helpers import drive, questions, weights
-from tta_lib.online.panel import FeedbackPanel
 
 from tta_lib import CoUCB, Method, Reader, Session
+from tta_lib.online.feedback.panel import FeedbackPanel
 from tta_lib.online.methods.challenger import MergingElimination
 
 STREAM = questions(32)

@@ -1,74 +1,17 @@
-"""Programs written against a release keep working, and its files keep opening. `tests/stored` is never regenerated."""
+"""What users stored with a release keeps opening. `tests/stored` is never regenerated."""
 
-import importlib
 import json
 import shutil
 from pathlib import Path
 
 import pytest
-import surface
 import torch
 from helpers import questions
 
-from tta_lib import Session
-from tta_lib.report.build import OUTPUTS
-from tta_lib.report.results import Results
+from tta_lib import Results, Session
 
 STORED = Path(__file__).parent / "stored"
 FORMAT1 = STORED / "format1"
-
-
-@pytest.fixture(params=sorted(STORED.glob("releases/*.json")), ids=lambda path: path.stem)
-def release(request):
-    return json.loads(request.param.read_bytes())
-
-
-def accepts(now, then):
-    """Whether every call that fitted the arguments `then` fits the arguments `now`."""
-    if then is None or now == then:
-        return True
-    now, then = (now or "").split(), then.split()
-    by_place = [[a.rstrip("=") for a in each if not a.startswith((":", "**"))] for each in (now, then)]
-    by_name = [{a.strip(":="): a.endswith("=") or a.startswith("*") for a in each} for each in (now, then)]
-    return (
-        by_place[0][: len(by_place[1])] == by_place[1]
-        and by_name[1].keys() <= by_name[0].keys()
-        and all(optional or by_name[1].get(name) is False for name, optional in by_name[0].items())
-    )
-
-
-def test_the_check_of_arguments_notices_a_break():
-    assert all(accepts(now, "a b= :c=") for now in ("a b= :c= :d=", "a= b= c=", "a b= d= :c="))
-    assert not any(accepts(now, "a b= :c=") for now in ("a b :c=", "b= a= :c=", "a b=", "a b= :c= :d", "a :b= :c="))
-
-
-def test_every_name_imports_from_its_old_path_and_takes_its_old_arguments(release):
-    broken = []
-    for path, names in release["modules"].items():
-        module = importlib.import_module(path)
-        for name, then in names.items():
-            if not hasattr(module, name):
-                broken.append(f"{path}.{name}")
-            elif then:
-                thing = getattr(module, name)
-                broken += [f"{path}.{name}()"] * (not accepts(surface.arguments(thing), then["arguments"]))
-                now = surface.members(thing) if "members" in then else {}
-                broken += [
-                    f"{path}.{name}.{member}"
-                    for member, arguments in then.get("members", {}).items()
-                    if member not in now or not accepts(now[member], arguments)
-                ]
-    assert broken == []
-
-
-def test_flags_parameters_outputs_and_run_names_stay(release):
-    commands, notebooks = surface.flags(), surface.notebook_parameters()
-    for command, then in release["flags"].items():
-        assert then.items() <= commands[command].items()
-        assert not any(required for flag, (_, required) in commands[command].items() if flag not in then)
-    assert all(set(then.split()) <= set(notebooks[name].split()) for name, then in release["notebooks"].items())
-    assert set(release["outputs"]) <= set(OUTPUTS)
-    assert {profile: surface.run_names(profile) for profile in release["runs"]} == release["runs"]
 
 
 def test_a_session_a_sheet_and_results_of_format_1_open_whole(sources, tmp_path):

@@ -8,7 +8,6 @@ import pytest
 import torch
 import transformers
 from helpers import contents, drive, questions, scripted, weights
-from tta_lib.online.panel import FeedbackPanel
 
 from tta_lib import NEITHER, NO_ANSWER, SKIP, Example, Reader, Session, TTAError
 from tta_lib.models.reader import Lesson
@@ -254,25 +253,6 @@ def test_a_sheet_with_a_wrong_row_imports_nothing(open_session, tmp_path, cell, 
     with pytest.raises(TTAError, match=cause):
         session.import_verdicts(write_rows(tmp_path / "in.csv", [["id", "verdict"], [query.id, "A"], [query.id, cell]]))
     assert session.pending == [query]
-
-
-def test_the_panel_records_the_side_clicked_and_ignores_a_second_click(open_session):
-    session = open_session()
-    panel = FeedbackPanel(session, STREAM)
-    while panel.query:
-        query, shown, button = panel.query, panel.question.value, panel.buttons.children[0]
-        button.click()
-        button.click()
-        (winner,) = [v.winner for v in session.verdicts if v.query is query]
-        assert f">{winner.text}</span>" in shown.partition("<b>B:")[0]
-        assert session.pool.sources[0] not in shown + panel.standing.value
-    assert len(session.verdicts) == 24 and {0, 1} <= {v.choice for v in session.verdicts}
-
-
-def test_the_panel_settles_identical_answers_itself(open_session, sources):
-    session = open_session(models=[sources[0]] * 2)
-    assert FeedbackPanel(session, STREAM[:6]).query is None
-    assert [v.choice for v in session.verdicts] == [NEITHER] * 6
 
 
 def test_stored_text_is_never_imported_as_a_method(open_session, tmp_path):

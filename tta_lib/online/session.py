@@ -11,7 +11,7 @@ from tta_lib.disk import PathLike
 from tta_lib.errors import InputError
 from tta_lib.models.reader import Reader
 from tta_lib.online import duels, review, startup
-from tta_lib.online.feedback import agreement, logs, sheets
+from tta_lib.online.feedback import agreement, crediting, logs, sheets
 from tta_lib.online.journalled import JournalledState
 from tta_lib.online.methods.definition import Method
 from tta_lib.online.pool import Source
@@ -178,7 +178,7 @@ class Session(JournalledState):
         with self._models:
             self._require_open()
             self.catch_up()
-            events = logs.new_events(rows, self)
+            events = crediting.new_events(rows, self)
             with self._writing():
                 for event in events:
                     self._commit(event)

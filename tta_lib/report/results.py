@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 
 from tta_lib import names
-from tta_lib._released import moved_names
 from tta_lib.disk import PathLike
 from tta_lib.errors import InputError, unknown
 from tta_lib.report.reading.folders import find_folder, read_folders
@@ -19,7 +18,6 @@ from tta_lib.report.stats import comparisons
 from tta_lib.report.stats.comparisons import CONDITIONS
 from tta_lib.report.style import METHODS
 
-__getattr__ = moved_names(__name__)
 log = logging.getLogger("tta_lib")
 PANEL = ["folder", "backbone", "target"]
 _LENIENT = " The lenient judge is a simulation, fitted to 274 ratings by people."

@@ -15,10 +15,8 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
-from tta_lib._released import moved_names
 from tta_lib.names import label
 
-__getattr__ = moved_names(__name__)
 log = logging.getLogger("tta_lib")
 
 # Okabe and Ito's palette for the main methods, Tol's muted one for the rest: both are colour-blind-safe.

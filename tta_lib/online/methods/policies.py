@@ -12,14 +12,13 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from tta_lib._released.policy import NeverMerges
 from tta_lib.errors import InputError
 from tta_lib.seeding import rng
 
 EXPLORATION = 2.0  # the paper's
 
 
-class Policy(NeverMerges):
+class Policy:
     """Keeps each arm's wins and trials. A subclass defines `select`.
 
     Args:
@@ -72,6 +71,13 @@ class Policy(NeverMerges):
 
     def carry_over(self, earlier: Self) -> None:
         """After a source joins, a new policy is given every verdict so far, and then the policy that it replaces."""
+
+    def to_merge(self) -> tuple[int, ...]:
+        """The arms to average into one model now. Most policies never merge."""
+        return ()
+
+    def merged(self, arms: Sequence[int]) -> None:
+        """Learn which arms were averaged."""
 
     def _record(self, arms: tuple[int, ...], wins: list[float], trials: int) -> None:
         for arm, won in zip(arms, wins, strict=True):

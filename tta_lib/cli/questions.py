@@ -1,0 +1,74 @@
+"""Commands on a file of questions: check, predict and score."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+from tta_lib.cli.arguments import DATA_DIR, READING, SET, Arguments, argument, at_least, command, pairs, reading, switch
+from tta_lib.errors import InputError
+
+FILE = argument("file", "FILE", "a file of questions, or a named data set")
+LIMIT = argument("--limit", "N", "only the first N questions", type=at_least(1))
+
+
+def read_questions(args: Arguments, file: str) -> list[Any]:
+    from tta_lib.data.catalogue import file_and_part, is_named, load_data
+    from tta_lib.data.load import load_examples
+
+    if is_named(file) or file_and_part(file)[1]:
+        return load_data(file, args.data_dir, **reading(args))
+    return load_examples(file, **reading(args))
+
+
+@command(FILE, switch("--all", "list every case, not a few of each kind"), *READING, DATA_DIR)
+def check(args: Arguments) -> None:
+    """show what was read, repaired and skipped"""
+    from tta_lib.data.catalogue import file_and_part, files_of, is_named, load_data
+    from tta_lib.data.downloads import fetch
+    from tta_lib.data.load import check_examples
+
+    named, (path, part) = is_named(args.file), file_and_part(args.file)
+    for file in (
+        [fetch(name, args.data_dir) for name in files_of(args.file)] if named else [path if part else args.file]
+    ):
+        account = check_examples(file, **reading(args))[1]
+        print(account.listing() if args.all else account)
+    if named:
+        print(f"{args.file} has {len(load_data(args.file, args.data_dir)):,} questions.")
+
+
+@command(argument("model", "MODEL", "a hub name or folder"), FILE, LIMIT, SET, *READING, DATA_DIR)
+def predict(args: Arguments) -> None:
+    """print a model's answers as JSON"""
+    examples = read_questions(args, args.file)[: args.limit]
+
+    from tqdm import tqdm
+
+    from tta_lib.models.reader import Reader
+    from tta_lib.models.settings import ModelSettings
+
+    reader = Reader.load(args.model, new_head=False, **ModelSettings.parse(pairs(args.set, "--set")).model_dump())
+    reader.warn_of_misfit(examples, args.file)
+    spans = reader.answer(tqdm(examples, unit="question", delay=2, leave=False))
+    print(json.dumps({example.id: span.text for example, span in zip(examples, spans, strict=True)}))
+
+
+@command(FILE, argument("predictions", "PREDICTIONS", "the answers, from `tta predict`"), LIMIT, *READING, DATA_DIR)
+def score(args: Arguments) -> None:
+    """print exact match and F1"""
+    from tta_lib.data import metrics
+
+    examples = read_questions(args, args.file)[: args.limit]
+    try:
+        predictions = json.loads(Path(args.predictions).read_bytes())
+    except (OSError, ValueError, RecursionError) as error:
+        raise InputError(f"Could not read the predictions in {args.predictions}: {error}") from error
+    if not isinstance(predictions, dict) or not all(isinstance(text, str | None) for text in predictions.values()):
+        raise InputError(f'{args.predictions} must hold one object of the form {{"id": "answer text", ...}}.')
+    scored = metrics.labelled(examples)
+    if len(scored) < len(examples):
+        print(f"{len(examples) - len(scored)} questions have no gold answer and are not scored.", file=sys.stderr)
+    if missing := sum(predictions.get(example.id) is None for example in scored):
+        print(f"{missing} of {len(scored)} questions have no prediction and score 0.", file=sys.stderr)
+    print(json.dumps(metrics.score(examples, predictions)))

@@ -1,0 +1,89 @@
+"""Commands on a session's folder: learn, export and rewind."""
+
+import sys
+from pathlib import Path
+from typing import Any, cast
+
+from tta_lib.cli.arguments import (
+    DATA_DIR,
+    READING,
+    SET,
+    Arguments,
+    argument,
+    at_least,
+    command,
+    pairs,
+    reading,
+    repeated,
+)
+from tta_lib.cli.questions import read_questions
+
+RUN = argument("run", "RUN", "the session's folder")
+REOPENING = (
+    argument("--verdicts", "N", "the state after the Nth verdict", type=at_least(0)),
+    repeated("--source", "MODEL", "the sources, if they have moved", dest="sources"),
+    argument("--method", "FILE.py:NAME", "the method, if it is your own"),
+)
+
+
+def _open(args: Arguments, verdicts: int | None) -> Any:
+    from tta_lib.online.methods.table import find_method
+    from tta_lib.online.session import Session
+
+    method = find_method(args.method) if args.method else None
+    return Session.open(args.run, args.sources, method, read_only=True, verdicts=verdicts)
+
+
+@command(
+    RUN,
+    argument("log", "LOG", "the file of feedback"),
+    repeated("--source", "MODEL", "for a new session; repeat it", dest="sources"),
+    argument("--method", "METHOD", "for a new session; default: challenger"),
+    repeated("--word", "WORD=MEANING", "such as 5=right, 3=partly or 1=wrong; repeat it"),
+    SET,
+    *READING,
+)
+def learn(args: Arguments) -> None:
+    """learn from a log of feedback that another system collected"""
+    from tta_lib.online.methods.table import find_method
+    from tta_lib.online.session import Session
+
+    method, settings = find_method(args.method) if args.method else None, pairs(args.set, "--set")
+    if method is None and not Path(args.run, "config.json").exists():
+        method = find_method("challenger")
+    with Session.open(args.run, args.sources, method, **cast(Any, settings)) as session:
+        new = session.learn_from(args.log, words=pairs(args.word, "--word"), **reading(args))
+        session.flush()
+        print(f"{new} new verdicts. {args.run} has {len(session.verdicts)} judged questions.")
+
+
+@command(
+    RUN,
+    argument("out", "OUT", "the model's folder"),
+    argument("--dev", "FILE", "labelled questions, to say whether adaptation beat the best source"),
+    *REOPENING,
+    *READING,
+    DATA_DIR,
+)
+def export(args: Arguments) -> None:
+    """write a session's model as a Hugging Face folder"""
+    from tta_lib.online.review import verification_report
+
+    labelled = read_questions(args, args.dev) if args.dev else None
+    with _open(args, args.verdicts) as session:
+        summary = session.summary(labelled) if labelled else None
+        print(session.export(args.out, summary))
+        if waiting := len(session.verdicts) - session.learned:
+            call = "Session.fine_tune" if session.settings.offline else "Session.flush"
+            print(f"The model has not learned from the last {waiting} verdicts; see {call}.", file=sys.stderr)
+        if summary:
+            print(summary)
+        if session.verification:
+            print(verification_report(session))
+
+
+@command(RUN, argument("out", "OUT", "the copy's folder"), *REOPENING, SET)
+def rewind(args: Arguments) -> None:
+    """copy a session up to an earlier verdict into a new folder"""
+    with _open(args, 0) as session, session.rewind(args.verdicts, args.out, **pairs(args.set, "--set")) as rewound:
+        print(f"{rewound.folder} holds the session after {len(rewound.verdicts)} verdicts.")

@@ -11,7 +11,8 @@ from helpers import questions
 from tta_lib import Results, Session
 
 STORED = Path(__file__).parent / "stored"
-FORMAT1 = STORED / "format1"
+FORMAT1, FORMAT2 = STORED / "format1", STORED / "format2"
+RECORDED = json.loads((FORMAT2 / "recorded.json").read_bytes())  # by the release that wrote format 2
 
 
 def test_a_session_a_sheet_and_results_of_format_1_open_whole(sources, tmp_path):
@@ -40,3 +41,52 @@ def test_a_merged_session_of_format_1_replays_to_the_model_that_the_release_had(
 def test_the_results_of_a_whole_profile_in_format_1_are_drawn(cli, tmp_path):
     assert cli("report", FORMAT1 / "demo-results", "--out", tmp_path)[0] == 0
     assert len(list(tmp_path.glob("figures/fig*.pdf"))) == 9
+
+
+@pytest.fixture
+def second(relatives, tmp_path):
+    """It has an undo, three judges, disputed corrections, a log, a merge and a verification."""
+    with Session.open(shutil.copytree(FORMAT2 / "session", tmp_path / "run"), relatives, device="cpu") as session:
+        yield session
+
+
+def test_a_session_of_format_2_opens_whole(second):
+    test = second.verification
+    found = {
+        "verdicts": [
+            [v.query.id, v.choice, v.correction and v.correction.text, v.judge, v.grade] for v in second.verdicts
+        ],
+        "pending": [query.id for query in second.pending],
+        "skipped": [query.id for query in second.skipped],
+        "learned": second.learned,
+        "merged": list(second.merged),
+        "best": second.best(),
+        "counts": second.policy.counts.tolist(),
+        "verification": [
+            *(test.attempt, test.verdicts, test.wins, test.losses, test.ties, test.same, test.drawn, test.outcome)
+        ],
+    }
+    assert found == {name: RECORDED[name] for name in found}
+    assert second.policy.means == pytest.approx(RECORDED["means"])
+    assert second.agreement().alpha == pytest.approx(RECORDED["alpha"])
+    with second.pool[second.best()].averaged():
+        head = second.pool[second.best()].model.qa_outputs.weight
+        torch.testing.assert_close(head, torch.tensor(RECORDED["head"]), atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize("sheet", ["sheet.csv", "bare-sheet.csv"])
+def test_a_sheet_of_format_2_comes_back(second, sheet):
+    before = len(second.verdicts)
+    assert second.import_verdicts(FORMAT2 / sheet) == RECORDED["sheet_rows"]
+    assert [verdict.winner.text for verdict in second.verdicts[before:]] == RECORDED["sheet_winners"]
+    assert [second.verification.wins, second.verification.losses] == RECORDED["sheet_duels"]
+
+
+def test_results_of_format_2_open_whole_and_redraw_in_place(cli, tmp_path):
+    folder = shutil.copytree(FORMAT2 / "results", tmp_path / "results")
+    results = Results.load(folder)
+    assert dict(zip(results.runs["run"], results.runs["f1"], strict=True)) == RECORDED["f1"]
+    difference = results.compare("co-ucb", baseline="ucb")["difference"].item()
+    assert difference == pytest.approx(RECORDED["co_ucb_minus_ucb"], abs=0.01)
+    (folder / "report.html").write_text("as that release drew it")
+    assert cli("report", folder)[0] == 0 and "Co-UCB" in (folder / "report.html").read_text()

@@ -62,7 +62,7 @@ def test_a_killed_session_ends_with_the_same_weights(open_session, tmp_path, sou
     assert moment != "between verdicts" or len(resumed.verdicts) == 10
     whole = drive(open_session("whole", method, **SETTINGS), STREAM)
     assert weights(drive(resumed, STREAM)) == weights(whole)
-    assert contents(resumed.folder).keys() == contents(whole.folder).keys()
+    assert sorted(os.listdir(resumed.folder)) == sorted(os.listdir(whole.folder))
 
 
 @pytest.fixture
@@ -89,10 +89,10 @@ def test_a_torn_last_line_is_dropped(finished, open_session, cut, verdicts):
         ("events.jsonl", lambda b: b.replace(b'"choice":0', b'"choice":1', 1), "damaged at line 2"),
         ("events.jsonl", lambda b: b"".join(b.splitlines(True)[:3] + b.splitlines(True)[4:]), "damaged at line 4"),
         ("events.jsonl", lambda b: b[:-9] + b"\n", "damaged at line 30"),
-        ("events.jsonl", lambda b: b.replace(b'"format":2', b'"format":3'), "newer format 3"),
-        ("config.json", lambda b: b.replace(b'"format": 2', b'"format": 3'), "newer format 3"),
+        ("events.jsonl", lambda b: b.replace(b'"format":3', b'"format":4'), "newer format 4"),
+        ("config.json", lambda b: b.replace(b'"format": 3', b'"format": 4'), "newer format 4"),
         ("config.json", lambda b: b[:40], "config.json is damaged"),
-        (checkpoint.NAME, lambda b: b.replace(b'format\\": 2', b'format\\": 3'), "newer format 3"),
+        (checkpoint.NAME, lambda b: b.replace(b'format\\": 3', b'format\\": 4'), "newer format 4"),
     ],
 )
 def test_damage_is_named_and_the_folder_left_alone(finished, open_session, name, change, cause):

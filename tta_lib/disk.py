@@ -1,19 +1,35 @@
-"""Files that appear whole or not at all, and carry a format version."""
+"""Files appear whole or not at all, carry a format version, and never take the place of a user's."""
 
 import json
 import os
 import re
 import shutil
-import uuid
+import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
+
 from tta_lib.errors import InputError, RunError
 
-FORMAT = 2
+FORMAT = 3
 PathLike = str | os.PathLike[str]
+
+OWN_FILES = ".tta-files.json"
+"""Lists what the kit wrote in a folder."""
+# Earlier releases kept no list. Their folders are known by how one file begins, and hold these files of the kit's.
+_REPORT = "report.html figures/* tables/*"
+_UNLISTED = {
+    "config.json": (
+        rb'{\s*"format": \d+,\s*"(method|settings|sides_seed)"',
+        "config.json env.json events.jsonl checkpoint.safetensors rates/*/checkpoint.safetensors notebook.ipynb "
+        "predictions.json summary.json model/* frozen-model/*",
+    ),
+    "results.json": (rb'{\s*"format": \d+,\s*"name"', f"results.json *.csv *.csv.gz runs/drawn runs/*.ipynb {_REPORT}"),
+    "report.html": (rb"<!doctype html>.{,60}<title>tta_lib results", _REPORT),
+}
 
 
 def cache_dir() -> Path:
@@ -31,21 +47,106 @@ def shipped(name: str, in_checkout: str) -> Path:
 @contextmanager
 def written_aside(path: Path) -> Iterator[Path]:
     """Yield a scratch path for a file or a folder, which takes the name `path` if the block succeeds."""
-    scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        yield scratch
-        if scratch.is_file():
-            with scratch.open("r+b") as file:
-                os.fsync(file.fileno())
-        os.replace(scratch, path)
+        with _scratch_folder(path.parent) as folder:
+            scratch = folder / path.name
+            yield scratch
+            for file in _files_of(scratch):
+                with suppress(OSError):  # safetensors makes its files private, whatever the umask
+                    file.chmod(folder.stat().st_mode & 0o666)
+                with file.open("r+b") as opened:
+                    os.fsync(opened.fileno())
+            os.replace(scratch, path)
     except OSError as error:
         raise RunError(f"Could not write {path}: {error.strerror or error}.") from error
+
+
+@contextmanager
+def _scratch_folder(parent: Path) -> Iterator[Path]:
+    """A whole folder, so that it also holds the temporary files of libraries. It is locked while it is in use."""
+    parent.mkdir(parents=True, exist_ok=True)
+    clear_killed_saves(parent)
+    holder = Path(tempfile.mkdtemp(".partial", ".tta-", parent))
+    try:
+        with FileLock(holder / "lock"):
+            (holder / "work").mkdir()
+            yield holder / "work"
     finally:
+        shutil.rmtree(holder, ignore_errors=True)
+
+
+def clear_killed_saves(folder: Path) -> None:
+    for work in list(folder.glob(".tta-*.partial/work")):
+        with suppress(OSError):  # as when its writer still holds the lock
+            with FileLock(work.with_name("lock"), timeout=0):
+                shutil.rmtree(work, ignore_errors=True)
+            shutil.rmtree(work.parent)
+
+
+def require_own(folder: Path, *names: str) -> None:
+    """Refuse if one of these files, or a file in one of these folders, exists and the kit did not write it."""
+    foreign = sorted(_existing(folder, names) - _own_files(folder))
+    if foreign:
+        raise InputError(
+            f"{folder / foreign[0]} is in the way: tta_lib did not write it, and will not replace it. Move it, or "
+            "choose another folder."
+        )
+
+
+def claim(folder: Path, *names: str) -> None:
+    """`require_own`, and list these files as the kit's. It may then write them in any way."""
+    require_own(folder, *names)
+    _list_as_own(folder, _own_files(folder) | set(names))
+
+
+@contextmanager
+def replacing(folder: Path, name: str) -> Iterator[Path]:
+    """`written_aside` for a file or a folder of the kit's. The earlier one goes only once the new one is whole."""
+    require_own(folder, name)
+    with written_aside(folder / name) as scratch:
+        yield scratch
         if scratch.is_dir():
-            shutil.rmtree(scratch)
-        elif scratch.exists():
-            scratch.unlink()
+            remove(folder, name)
+        claim(folder, *((name / file.relative_to(scratch)).as_posix() for file in _files_of(scratch)))
+
+
+def remove(folder: Path, *names: str) -> None:
+    """Delete what the kit wrote of these files and folders, and leave the rest."""
+    own = _own_files(folder)
+    doomed = _existing(folder, names) & own
+    for name in doomed:
+        (folder / name).unlink()
+        for parent in Path(name).parents[:-1]:
+            with suppress(OSError):  # it is not empty
+                (folder / parent).rmdir()
+    if doomed:
+        _list_as_own(folder, own - doomed)
+
+
+def _own_files(folder: Path) -> set[str]:
+    if (folder / OWN_FILES).exists():
+        return set(read_json(folder / OWN_FILES)["files"])
+    found: list[Path] = []
+    for name, (beginning, patterns) in _UNLISTED.items():
+        if (folder / name).is_file() and re.match(beginning, (folder / name).read_bytes()):
+            found += [file for pattern in patterns.split() for file in folder.glob(pattern)]
+    return {file.relative_to(folder).as_posix() for file in found}
+
+
+def _list_as_own(folder: Path, files: set[str]) -> None:
+    if not (folder / OWN_FILES).exists() or files != _own_files(folder):
+        write_json(folder / OWN_FILES, {"files": sorted(files)})
+
+
+def _existing(folder: Path, names: tuple[str, ...]) -> set[str]:
+    return {file.relative_to(folder).as_posix() for name in names for file in _files_of(folder / name)}
+
+
+def _files_of(path: Path) -> list[Path]:
+    """A link counts as a file, and is never followed."""
+    if path.is_dir() and not path.is_symlink():
+        return [file for inner in path.iterdir() for file in _files_of(inner)]
+    return [path] if os.path.lexists(path) else []
 
 
 def write_json(path: Path, content: Mapping[str, Any]) -> None:

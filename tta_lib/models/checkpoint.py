@@ -11,7 +11,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from tta_lib.disk import FORMAT, check_format, written_aside
+from tta_lib.disk import FORMAT, check_format, replacing
 from tta_lib.errors import InputError
 from tta_lib.models.learner import Learner
 
@@ -21,15 +21,13 @@ NAME = "checkpoint.safetensors"
 
 def save(folder: Path, learners: Sequence[Learner], position: Mapping[str, Any]) -> None:
     """`position` says how far the run had come."""
-    for leftover in folder.glob(f".{NAME}.*.partial"):  # from a kill in the middle of a save
-        leftover.unlink()
     tensors = {
         f"{arm}/{key}": value.cpu().contiguous()
         for arm, learner in enumerate(learners)
         for key, value in learner.state().items()
     }
     header = {"format": FORMAT, "position": position, "checksum": _checksum(tensors, position)}
-    with written_aside(folder / NAME) as scratch:
+    with replacing(folder, NAME) as scratch:
         try:
             save_file(tensors, scratch, {"tta_lib": json.dumps(header)})
         except SafetensorError as error:

@@ -1,11 +1,11 @@
 """The frozen model of a verification, and its blind duels with the source."""
 
-import shutil
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
 from tta_lib.data.example import Example, Span
+from tta_lib.disk import replacing
 from tta_lib.errors import InputError
 from tta_lib.models.reader import Reader
 from tta_lib.models.settings import ModelSettings
@@ -36,8 +36,8 @@ def freeze(session: SessionState, folder: Path) -> Event:
     source = session.pool.described[arm]
     if fingerprint == source["fingerprint"]:
         raise InputError("The model has learned nothing yet, so there is nothing to verify. Give some verdicts first.")
-    shutil.rmtree(folder / FROZEN, ignore_errors=True)
-    session.pool[arm].save(folder / FROZEN)
+    with replacing(folder, FROZEN) as scratch:
+        session.pool[arm].save(scratch)
     frozen = {"source": public_name(source["name"]), "verdicts": len(session.verdicts), "fingerprint": fingerprint}
     return {"event": "verify", "arm": arm, **frozen}
 

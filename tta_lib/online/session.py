@@ -58,7 +58,7 @@ class Session(JournalledState):
             session.catch_up()
         return session
 
-    def ask(self, examples: Iterable[Example]) -> list[Query]:
+    def ask(self, examples: Iterable[Example], shuffle: bool = False) -> list[Query]:
         """Choose arms once, and return a query for each example. Gold answers are stripped."""
         questions = askable(examples)
         with self._models:

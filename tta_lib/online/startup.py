@@ -8,7 +8,7 @@ from typing import Any, cast
 
 from filelock import BaseFileLock
 
-from tta_lib.disk import PathLike, write_json
+from tta_lib.disk import PathLike, claim, require_own, write_json
 from tta_lib.errors import InputError
 from tta_lib.models.reader import Reader
 from tta_lib.models.settings import ModelSettings
@@ -36,6 +36,7 @@ class Opened:
     def begin(self) -> None:
         """Write a new session's first files. `config.json` comes last, and makes the folder a session."""
         if self.new_config:
+            claim(self.folder, "events.jsonl")
             self.journal.path.touch()
             run_folder.create(self.folder, self.new_config, self.settings)
 
@@ -60,6 +61,8 @@ def opened(
     ):
         raise InputError(f"{folder} holds no session. To start one, pass sources=[...].")
     _resolve(folder, run_folder.stored_config(folder), method, given)  # mistakes show before a folder is made
+    if not (folder / "config.json").exists():
+        require_own(folder, "env.json", "events.jsonl", "checkpoint.safetensors")
     lock = None if read_only else run_folder.lock(folder)
     try:
         config = run_folder.stored_config(folder)

@@ -12,7 +12,7 @@ from typing import Any
 from filelock import BaseFileLock, FileLock, Timeout
 
 from tta_lib._version import __version__
-from tta_lib.disk import read_json, write_json
+from tta_lib.disk import claim, clear_killed_saves, read_json, write_json
 from tta_lib.errors import InputError, RunError
 from tta_lib.models.devices import pick_device, pick_dtype
 from tta_lib.models.settings import ModelSettings
@@ -30,6 +30,7 @@ def lock(folder: Path) -> BaseFileLock:
         ) from None
     except OSError as error:
         raise RunError(f"Could not write to {folder}: {error.strerror or error}.") from error
+    clear_killed_saves(folder)
     return held
 
 
@@ -67,6 +68,7 @@ def create(folder: Path, config: Mapping[str, Any], settings: ModelSettings) -> 
         "device": str(device),
         "dtype": str(pick_dtype(settings.precision, device)),
     }
+    claim(folder, "env.json", "config.json")
     write_json(folder / "env.json", {"versions": versions, "commit": _commit(), **machine})
     write_json(folder / "config.json", config)
 

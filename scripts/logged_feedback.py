@@ -16,7 +16,7 @@ import pandas as pd
 from tta_lib import Example, Reader, Session
 from tta_lib.data.downloads import fetch
 from tta_lib.data.metrics import score_answer
-from tta_lib.data.reading.answers import as_list
+from tta_lib.data.reading.cells import as_list
 from tta_lib.disk import write_json
 from tta_lib.intervals import paired_bootstrap
 

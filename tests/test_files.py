@@ -22,7 +22,11 @@ from tta_lib.data.reading import records
 
 INPUTS = Path(__file__).parent / "inputs"
 EXPECTED = json.loads((INPUTS / "expected.json").read_text())
-FIELD = json.loads((INPUTS / "field" / "expected.json").read_bytes())
+FIELD = {
+    f"{folder}/{name}": case
+    for folder in ("field", "questions")
+    for name, case in json.loads((INPUTS / folder / "expected.json").read_bytes()).items()
+}
 HEADER = ["id", "question", "context", "answer"]
 ROWS = [
     ["007", "Wo ist das Café?", 'Das "Café", neu;\nliegt in Köln.', "Köln"],
@@ -67,9 +71,9 @@ def test_files_from_the_field(name, caplog):
     case = FIELD[name]
     if refusal := case.get("error"):
         with pytest.raises(TTAError, match=refusal):
-            load_examples(INPUTS / "field" / name)
+            load_examples(INPUTS / name)
         return
-    examples = load_examples(INPUTS / "field" / name, **case.get("options", {}))
+    examples = load_examples(INPUTS / name, **case.get("options", {}))
     assert {e.id: [list(p) for p in places(e)] for e in examples} == case["spans"]
     assert [e.id for e in examples if e.unanswerable] == case.get("unanswerable", [])
     assert {e.id: e.context for e in examples}.items() >= case.get("context", {}).items()
@@ -142,7 +146,7 @@ def test_a_dotted_path_and_two_columns_that_fit():
     assert places(load_examples([row], columns=columns)[0]) == [(3, 8)]
     with pytest.raises(TTAError, match="'document' and 'text' could each be the passage"):
         load_examples([{"question": "Q", "document": "manual.pdf", "text": "In Tartu."}])
-    with pytest.raises(TTAError, match="passages are all numbers"):
+    with pytest.raises(TTAError, match=r"no column holds the context.*'paragraph' \(which has none\)"):
         load_examples([{"question": "Q", "paragraph": "3", "body": "In Tartu."}])
 
 
@@ -168,8 +172,9 @@ def test_check_leads_with_counts_and_takes_named_sets(cli, saved):
     ]
     path = saved(delimited([[*HEADER[1:], "start"], *([f"{q} {a}", p, a, at] for q, p, a, at in rows)]))
     lines = cli("check", path)[1].splitlines()
-    assert [line.split()[0] for line in lines[1:3]] == ["9", "9"] and len(lines) == 13 and "13 to 13" not in str(lines)
-    assert len(cli("check", path, "--all")[1].splitlines()) == 19
+    assert [line.split()[0] for line in lines[2:4]] == ["9", "9"] and len(lines) == 14 and "13 to 13" not in str(lines)
+    assert lines[1] == "Columns: question = 'question', context = 'context', start = 'start', answers = 'answer'"
+    assert sum(line.startswith("row ") for line in cli("check", path, "--all")[1].splitlines()) == 18
     assert cli("check", "demo-news:dev")[1] == "demo-news:dev has 480 questions.\n"
 
 
@@ -308,6 +313,16 @@ def test_columns_can_be_mapped(saved):
         ((INPUTS / "no-passage.csv").read_bytes(), "context.*'id', 'question', 'answer'.*--column context=NAME"),
         (b"", "empty"),
         (b"\xef\xbb\xbf\r\n", "empty"),
+        (
+            b'Ticket no,Customer asks,Ticket body\n1,Why?,"Late; wet; cold; dark"\n2,How?,"So; ""so""; so"\n',
+            "found: 'Ticket no', ",
+        ),
+        (b"question,context,passage\nQ,One,Two\n", "row 2: the columns 'context' and 'passage' could each be"),
+        (b"question,context,answer,Ground truth\nQ,A B,A,B\n", "'answer' and 'Ground truth'.*--column answers=NAME"),
+        (b'{"question": "Q", "context": ["In", "Tartu"]}', "list of words"),
+        (b'{"question": "Q", "positive_ctxs": [], "negative_ctxs": [{"text": "No"}]}', "passage is empty"),
+        (b'{"question": "Q", "negative_ctxs": [{"text": "No"}]}', "no column holds the context"),
+        (b'{"question": "Q", "context": "P", "answers": [[0, 9]]}', "span from 0 to 9 is not inside"),
         (b"question,context\n", "no usable question"),
         (b"question,context\nQ,one, two\n", "row 2 has 3 cells"),
         (b'question,context\nQ,"never closed\n', "row 2 has an unclosed"),
@@ -339,7 +354,7 @@ def test_limits_on_lines_and_decompressed_size(saved, monkeypatch):
             load_examples(saved(bomb))
     monkeypatch.setattr(records, "MAX_LINE_BYTES", 1 << 20)
     with pytest.raises(TTAError, match="line 2 is longer"):
-        load_examples(saved("question,context\n" + "a" * (2 << 20)))
+        load_examples(saved("question,context\n" + "a" * (3 << 20)))
 
 
 @given(st.text(), st.text(), st.integers(-5, 400), st.booleans())
@@ -402,3 +417,61 @@ def test_typed_spaces_decomposed_accents_and_fences(saved):
     assert (example.context, places(example)) == ("Ja, Ko\u0308ln.", [(4, 9)])
     with pytest.raises(TTAError, match="code fence"):
         load_examples(saved('```json\n{"question": "Q", "context": "P"}\n```'))
+
+
+TWICE = "Oban or Oban [1], in 1959"
+
+
+@pytest.mark.parametrize(
+    ("more", "expected"),
+    [
+        ({"answers": [{"start_offset": 8, "end_offset": 12, "label": "A"}]}, [(8, 12)]),
+        ({"answers": '[[8, 12, "A"]]'}, [(8, 12)]),
+        ({"answer": [8, 12, "A"]}, [(8, 12)]),
+        ({"answers": {"start": [0, 8], "end": [4, 12]}}, [(0, 4), (8, 12)]),
+        ({"answer": "[1]"}, [(13, 16)]),
+        ({"answer": "1959.0"}, [(21, 25)]),
+        ({"answer": "in", "Verdict": "Thumbs-Up"}, [(18, 20)]),
+        ({"answer": "in", "is_correct": "1.0"}, [(18, 20)]),
+        ({"answer": "in", "is_correct": ["yes", "no", "yes"]}, [(18, 20)]),
+        ({"answer": "in", "is_correct": ["yes", "no"]}, []),
+        ({"answer": "in", "feedback": "not sure"}, []),
+        ({"answer": "in", "is_impossible": "TRUE"}, []),
+        ({"prediction": {"answer": "in"}}, []),
+        ({"answers": ["Oban", "in"], "answer_status": ["Rejected", "Approved"]}, [(18, 20)]),
+    ],
+)
+def test_gold_is_what_the_file_meant(more, expected):
+    (example,) = load_examples([{"question": "Q", "context": TWICE, **more}])
+    assert (places(example), bool(example.answers)) == (expected, bool(expected))
+
+
+def test_columns_are_found_over_all_rows_and_a_status_takes_rows_out(saved):
+    rows = [
+        {"question": "Q1", "context": "In Oban."},
+        {"Question": "Q2", "passages": "['In Tartu.' 'In Oban.']", "marked": "Oban", "Review status": "approved"},
+        {"question": "Q3", "context": "In Oban.", "marked": "In", "Review status": "CANCELLED"},
+    ]
+    path = saved(json.dumps({"version": 2, "rows": rows}))
+    examples = load_examples(path, columns={"answers": "marked"})
+    assert plain(examples) == [("1", "Q1", "In Oban.", (), []), ("2", "Q2", "In Oban.", ("Oban",), [(3, 7)])]
+    assert len(load_examples(path, columns={"status": ""})) == 3
+
+
+def test_mrqa_is_streamed_and_its_header_may_be_in_a_list(saved):
+    qas = [{"qid": "a", "question": "Where?", "answers": ["Oban"]}]
+    lines = ({"context": f"In Oban {n}.", "context_tokens": [["x" * 200, 0]] * 500, "qas": qas} for n in range(300))
+    text = "\n".join(map(json.dumps, [[{"header": {}}], *lines]))
+    path = saved(gzip.compress(text.encode(), 1))
+    load_examples(INPUTS / "no-offsets.jsonl")  # the encodings' tables are loaded once
+    tracemalloc.start()
+    examples, peak = load_examples(path), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert [places(e) for e in examples] == [[(3, 7)]] * 300 and peak < len(text) / 2
+
+
+def test_the_encoding_is_found_however_late_it_shows(saved):
+    passage = "Le bateau part à neuf heures et revient très tard, près de l'hôtel où l'on déjeune."
+    rows = [HEADER[1:3], *[["?", "plain " * 9999]] * 40, ["?", passage]]
+    for encoding in ("utf-8", "cp1252"):
+        assert load_examples(saved(delimited(rows).encode(encoding)))[-1].context == passage

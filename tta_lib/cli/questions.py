@@ -5,10 +5,23 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from tta_lib.cli.arguments import DATA_DIR, READING, SET, Arguments, argument, at_least, command, pairs, reading, switch
+from tta_lib.cli.arguments import (
+    DATA_DIR,
+    READING,
+    SET,
+    Arguments,
+    argument,
+    at_least,
+    command,
+    pairs,
+    reading,
+    repeated,
+    switch,
+)
 from tta_lib.errors import InputError
 
 FILE = argument("file", "FILE", "a file of questions, or a named data set")
+KINDS = ("questions", "log")
 LIMIT = argument("--limit", "N", "only the first N questions", type=at_least(1))
 
 
@@ -21,21 +34,34 @@ def read_questions(args: Arguments, file: str) -> list[Any]:
     return load_examples(file, **reading(args))
 
 
-@command(FILE, switch("--all", "list every case, not a few of each kind"), *READING, DATA_DIR)
+@command(
+    argument("file", "FILE", "a file of questions, a named data set, or a log of feedback"),
+    switch("--all", "list every case, not a few of each kind"),
+    argument("--as", "KIND", "questions or log; default: log if it has verdicts", dest="kind", choices=KINDS),
+    repeated("--word", "WORD=MEANING", "what a log's verdict means, such as 5=right", dest="words"),
+    *READING,
+    DATA_DIR,
+)
 def check(args: Arguments) -> None:
-    """show what was read, repaired and skipped"""
-    from tta_lib.data.catalogue import file_and_part, files_of, is_named, load_data
+    """show what is read from a file of questions or a log, and what is repaired and skipped"""
+    from tta_lib.data.catalogue import OWN_READERS, file_and_part, files_of, is_named
     from tta_lib.data.downloads import fetch
     from tta_lib.data.load import check_examples
+    from tta_lib.online.feedback.logs import check_log, is_log
 
-    named, (path, part) = is_named(args.file), file_and_part(args.file)
-    for file in (
-        [fetch(name, args.data_dir) for name in files_of(args.file)] if named else [path if part else args.file]
-    ):
-        account = check_examples(file, **reading(args))[1]
-        print(account.listing() if args.all else account)
-    if named:
-        print(f"{args.file} has {len(load_data(args.file, args.data_dir)):,} questions.")
+    if is_named(args.file):
+        for name in files_of(args.file) if args.file.partition(":")[0] not in OWN_READERS else ():
+            print(check_examples(fetch(name, args.data_dir))[1].describe(args.all))
+        print(f"{args.file} has {len(read_questions(args, args.file)):,} questions.")
+        return
+    (path, part), options = file_and_part(args.file), reading(args)
+    file = path if part else args.file
+    if args.kind == "log" or (not args.kind and (args.words or is_log(file, options["columns"], args.encoding))):
+        print("It is read as a log of feedback; --as questions reads it as questions.", file=sys.stderr)
+        account = check_log(file, words=pairs(args.words, "--word"), **options)[1]
+    else:
+        account = check_examples(file, **options)[1]
+    print(account.describe(args.all))
 
 
 @command(argument("model", "MODEL", "a hub name or folder"), FILE, LIMIT, SET, *READING, DATA_DIR)
@@ -48,7 +74,8 @@ def predict(args: Arguments) -> None:
     from tta_lib.models.reader import Reader
     from tta_lib.models.settings import ModelSettings
 
-    reader = Reader.load(args.model, new_head=False, **ModelSettings.parse(pairs(args.set, "--set")).model_dump())
+    given = ModelSettings.parse(pairs(args.set, "--set")).model_dump(exclude_unset=True)  # an export has its own
+    reader = Reader.load(args.model, new_head=False, **given)
     reader.warn_of_misfit(examples, args.file)
     spans = reader.answer(tqdm(examples, unit="question", delay=2, leave=False))
     print(json.dumps({example.id: span.text for example, span in zip(examples, spans, strict=True)}))

@@ -28,7 +28,7 @@ POOLED = {
     "qamr": qamr.FILES,
     "qa-from-hf": qa_from_hf.FILES,
 }
-_OWN_READERS: dict[str, Callable[..., list[Example]]] = {"qamr": qamr.read, "qa-from-hf": qa_from_hf.read}
+OWN_READERS: dict[str, Callable[..., list[Example]]] = {"qamr": qamr.read, "qa-from-hf": qa_from_hf.read}
 # Sets with official train and dev files.
 MRQA = {
     "mrqa-squad": "SQuAD",
@@ -68,9 +68,12 @@ def file_and_part(spec: str) -> tuple[Path, str]:
 
 
 def load_data(
-    spec: str, data_dir: PathLike | None = None, columns: Mapping[str, str] | None = None, encoding: str | None = None,
+    spec: str,
+    data_dir: PathLike | None = None,
+    columns: Mapping[str, str] | None = None,
+    encoding: str | None = None,
     no_answer: str | None = None,
-) -> list[Example]:  # fmt: skip
+) -> list[Example]:
     """Examples of a named set, a file or a hub data set. `:train`, `:tune` or `:dev` after a set or file is a part.
 
     `data_dir` holds the named sets' files. The others are as for `load_examples`, and named sets ignore them.
@@ -80,7 +83,8 @@ def load_data(
         if not path.exists() and not any(mark in spec for mark in "./\\"):
             raise unknown("file or data set", spec.partition(":")[0], NAMES)
         examples = load_examples(path if part else spec, columns=columns, encoding=encoding, no_answer=no_answer)
-        if part and not (examples := split(examples)[part]):
+        examples = split(examples)[part] if part else examples
+        if not examples:
             raise InputError(f"{path} has too few passages to be split: its {part} part is empty.")
         return examples
     name, _, part = spec.partition(":")
@@ -91,12 +95,12 @@ def load_data(
 def _parts(name: str, paths: tuple[Path, ...]) -> dict[str, list[Example]]:
     if name in demo.DOMAINS:
         examples = demo.generate(name)
-    elif name in _OWN_READERS:
-        examples = _OWN_READERS[name](*paths)
+    elif name in OWN_READERS:
+        examples = OWN_READERS[name](*paths)
     else:
         examples = [example for path in paths for example in check_examples(path)[0]]
     if len({example.id for example in examples}) < len(examples):
         examples = [replace(example, id=f"{example.id}#{number}") for number, example in enumerate(examples)]
-    return (
-        {"": examples} if name in MRQA else {"": examples, **split(examples, qamr.SHARES if name == "qamr" else SHARES)}
-    )
+    if name in MRQA:
+        return {"": examples}
+    return {"": examples, **split(examples, qamr.SHARES if name == "qamr" else SHARES)}

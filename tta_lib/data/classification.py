@@ -1,6 +1,5 @@
 """Labelled texts for sentiment analysis and natural language inference."""
 
-import json
 import re
 from collections.abc import Mapping
 from functools import lru_cache
@@ -8,19 +7,19 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tta_lib.data.downloads import fetch
-from tta_lib.data.load import log, open_records
-from tta_lib.data.reading.account import Account
-from tta_lib.data.reading.columns import Columns
-from tta_lib.data.reading.tables import as_text
+from tta_lib.data.reading.account import account_of, log
+from tta_lib.data.reading.cells import single, word
+from tta_lib.data.reading.columns import Columns, Field
+from tta_lib.data.reading.rows import read_rows
 from tta_lib.disk import PathLike
 from tta_lib.errors import InputError, unknown
 
 LABELS = {"sentiment": ("negative", "positive"), "nli": ("entailment", "neutral", "contradiction")}
 """In the order of the hub's label numbers."""
-_NAMES = {
-    "text": ("text", "sentence", "review", "premise", "sentence1"),
-    "hypothesis": ("hypothesis", "sentence2"),
-    "label": ("label", "goldlabel", "sentiment"),
+_FIELDS = {
+    "text": Field("text sentence review premise sentence1", main=True),
+    "hypothesis": Field("hypothesis sentence2"),
+    "label": Field("label goldlabel sentiment", main=True),
 }
 _BOTH_SENTENCES = re.compile(r"sentence 1:(.*)\nsentence 2:(.*)", re.DOTALL)
 # For each set: the files that give its train part, and those that give its dev part.
@@ -76,30 +75,24 @@ def _read_named(path: Path, task: str) -> list[Text]:
 def _read(
     source: Any, task: str, columns: Mapping[str, str] | None, encoding: str | None = None, quiet: bool = False
 ) -> list[Text]:
-    names, account, texts, skipped = Columns(columns, _NAMES, ("text", "label")), Account(str(source)), [], []
+    texts, skipped = [], []
     labels = {name: number for number, label in enumerate(LABELS[task]) for name in (label, str(number))}
-    try:
-        for place, record in open_records(source, names, account, encoding):
-            for number, row in enumerate(record if isinstance(record, list) else [record], 1):
-                where = place or f"item {number}"
-                if not isinstance(row, Mapping):
-                    raise InputError(f"{where} holds {json.dumps(row)[:40]} where an object is expected")
-                cells = {field: as_text(row[column]).strip() for field, column in names.require(row).items()}
-                text, hypothesis, label = cells["text"], cells.get("hypothesis", ""), cells["label"].casefold()
-                if task == "nli" and (both := _BOTH_SENTENCES.fullmatch(text)):
-                    text, hypothesis = both[1].strip(), both[2].strip()
-                if task == "nli" and not hypothesis and "hypothesis" not in cells:
-                    raise InputError("no column holds the hypothesis; map one as hypothesis=NAME")
-                if label in ("-", "-1", "") or not text:  # "-" marks a pair on which the annotators disagreed
-                    skipped.append(where)
-                elif label not in labels:
-                    raise InputError(f"{where}: the label {label!r} is none of {', '.join(labels)}")
-                else:
-                    texts.append(Text(text.replace("<br />", " "), hypothesis, labels[label]))
+    with account_of(source) as account:
+        for cells in read_rows(source, Columns(_FIELDS, columns, ("text", "label")), account, encoding):
+            text, hypothesis = single(cells.get("text")).strip(), single(cells.get("hypothesis")).strip()
+            label = word(single(cells.get("label")))
+            if task == "nli" and (both := _BOTH_SENTENCES.fullmatch(text)):
+                text, hypothesis = both[1].strip(), both[2].strip()
+            if task == "nli" and not hypothesis and "hypothesis" not in cells:
+                raise InputError("no column holds the hypothesis; map one as hypothesis=NAME")
+            if label in ("-1", "") or not text:  # a dash marks a pair on which the annotators disagreed
+                skipped.append(account.place)
+            elif label not in labels:
+                raise InputError(f"the label {label!r} is none of {', '.join(labels)}")
+            else:
+                texts.append(Text(text.replace("<br />", " "), hypothesis, labels[label]))
         if not texts:
             raise InputError("it holds no labelled text")
-    except InputError as error:
-        raise InputError(f"{source}: {str(error).rstrip('.')}.") from error
     if skipped and not quiet:
         log.warning("%s: skipped %d rows without a text or a label, the first at %s.", source, len(skipped), skipped[0])
     return texts

@@ -24,7 +24,7 @@ def places_of(name: str, data_dir: PathLike | None = None) -> list[Path]:
     if data_dir and not Path(data_dir).is_dir():
         raise InputError(f"The data folder {data_dir} does not exist.")
     # MRQA's train and dev files share their names, so they need their folders.
-    own = [name, *[Path(name).name] * (name.count("/") == 1)]
+    own = [name, Path(name).name] if name.count("/") == 1 else [name]
     return [*(Path(data_dir, each) for each in own if data_dir), cache_dir() / "data" / name]
 
 

@@ -1,24 +1,34 @@
 """Examples from a file, a DataFrame, a `datasets.Dataset` or a hub id."""
 
-import logging
-import os
-import re
-from collections.abc import Iterable, Mapping
-from pathlib import Path
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from tta_lib.data.example import Example
-from tta_lib.data.reading.account import Account
-from tta_lib.data.reading.columns import Columns
-from tta_lib.data.reading.questions import QuestionReader
-from tta_lib.data.reading.records import Records, read_records
-from tta_lib.data.reading.shapes import rows_of
-from tta_lib.data.reading.tables import from_frame
+from tta_lib.data.reading.account import Account, account_of, log
+from tta_lib.data.reading.answers import detected_spans, locate, passage_of, stated_answers
+from tta_lib.data.reading.cells import APPROVALS, MISSING, NO, YES, as_list, as_text, leaves, single, word
+from tta_lib.data.reading.columns import ROW_FIELDS, Columns, Field, has_text, plain
+from tta_lib.data.reading.records import is_local as is_local
+from tta_lib.data.reading.rows import Cells, read_rows
 from tta_lib.errors import InputError
 
-log = logging.getLogger("tta_lib")
-_HUB_ID = re.compile(r"(?:hf:)?(?P<id>\w[\w.-]*/[\w.-]+?)(?:@(?P<subset>[\w.-]+))?(?::(?P<split>\w+(?:\[.*\])?))?")
-_FILE_ENDING = re.compile(r"\.(jsonl?|gz|[ct]sv|txt|xlsx?|parquet|arrow)$", re.IGNORECASE)
+FIELDS = ROW_FIELDS | {
+    "answers": Field(
+        "answers answer|(gold|expected|reference)answers?|gold|groundtruths? answers?text antwort humanansspans "
+        "annotationsresultvalue text",
+        many=True,
+    ),
+    "detected": Field("detectedanswers"),
+    "article": Field("title article"),
+    "unanswerable": Field("isimpossible unanswerable"),
+    "accepted": Field(
+        "iscorrectanswer iscorrect|correct|accepted|approved|feedback|verdict|thumbs?|vote", has_text, many=True
+    ),
+}
+_IMPLIED: Any = object()  # unanswerable by an empty answer list, not by a flag
+_COMMON_SHARE, _COMMON_COUNT = 0.2, 10
 
 
 def load_examples(
@@ -30,7 +40,7 @@ def load_examples(
         source: A path, a DataFrame, a `datasets.Dataset`, a list of dicts, or a hub id such as
             `rajpurkar/squad:validation`.
         columns: Maps fields to unusual column names: `{"context": "Ticket body"}`. A dotted path reaches into
-            nested JSON.
+            nested JSON, and `""` says that no column holds the field.
         encoding: The file's encoding, if it is guessed wrongly.
         no_answer: The answer text that stands for "no answer". It is also taken off the end of passages.
 
@@ -52,85 +62,124 @@ def check_examples(
     source: Any, *, columns: Mapping[str, str] | None = None, encoding: str | None = None, no_answer: str | None = None
 ) -> tuple[list[Example], Account]:
     """As `load_examples`, with the account of every repair."""
-    account = Account(os.fspath(source) if isinstance(source, str | os.PathLike) else type(source).__name__)
-    names = Columns(columns)
-    reader = QuestionReader(names, account, no_answer or "")
-    try:
-        for place, record in open_records(source, names, account, encoding):
-            for where, row in rows_of(place, record, names, account):
-                reader.add(where, row)
-        return reader.finished(), account
-    except InputError as error:
-        raise InputError(f"{account.source}: {str(error).rstrip('.')}.") from error
-    except MemoryError:
-        raise InputError(f"{account.source} does not fit into this machine's memory. Split it into parts.") from None
+    with account_of(source) as account:
+        names = Columns(FIELDS, columns)
+        rows = read_rows(source, names, account, encoding)
+        # A spare column named `text` is the answer only beside an offset.
+        spare = plain(account.columns.get("answers")) == "text" and not {"answers"} & {*names.mapped}
+        if spare and "start" not in account.columns:
+            del account.columns["answers"]
+        found: list[tuple[str, int, Example]] = []
+        for cells in rows:
+            known = {field: cell for field, cell in cells.items() if field in account.columns}
+            if example := _example(known, (no_answer or "").strip(), account):
+                found.append((account.place, len(found) + 1, example))
+        if not found:
+            reason = f" ({account.notes[-1].where}: {account.notes[-1].detail})" if account.notes else ""
+            raise InputError(f"it holds no usable question{reason}")
+        examples = _with_unique_ids(_joined(found, account), account)
+    # Empty answer lists throughout mark an unlabelled file, not unanswerable questions.
+    has_answers = any(example.answers for example in examples)
+    examples = [replace(e, unanswerable=has_answers) if e.unanswerable is _IMPLIED else e for e in examples]
+    account.result = f"{len(examples)} questions read, {sum(e.labelled for e in examples)} with answers"
+    account.warnings = _likely_markers(examples)
+    return examples, account
 
 
-def is_local(spec: str) -> bool:
-    """Whether it is written as a file's name, and not as a hub id."""
-    return bool(_FILE_ENDING.search(spec)) or Path(spec).expanduser().is_absolute() or spec.startswith(".")
-
-
-def open_records(source: Any, names: Columns, account: Account, encoding: str | None = None) -> Records:
-    """Numbered records from anything that `load_examples` takes."""
-    if isinstance(source, str | os.PathLike):
-        path = Path(source).expanduser()
-        hub = isinstance(source, str) and not path.exists() and _HUB_ID.fullmatch(source)
-        if (saved := _from_datasets(path)) is not None:
-            source = saved
-        elif (
-            not hub or _FILE_ENDING.search(str(source)) or (path.parent.exists() and not str(source).startswith("hf:"))
-        ):
-            return read_records(path, names, account, encoding)
-        else:
-            source = _from_hub(hub["id"], hub["subset"], hub["split"])
-    account.format = "in memory"
-    if hasattr(source, "iloc"):
-        return from_frame(source)
-    if isinstance(source, Mapping) and all(hasattr(part, "column_names") for part in source.values()):
-        raise InputError(f"it has the parts {', '.join(map(str, source))}; pass one of them")
-    if isinstance(source, Mapping):
-        return iter([("", source)])
-    if not isinstance(source, Iterable):
-        raise InputError("expected a path, a DataFrame, a Dataset or a list of dicts")
-    return ((f"row {number}", record) for number, record in enumerate(source, 1))
-
-
-def _from_datasets(path: Path) -> Any:
-    """What `save_to_disk` wrote, or one of its Arrow files; `None` for anything else."""
-    folder = (path / "state.json").is_file() or (path / "dataset_dict.json").is_file()
-    magic = b""
-    if not folder and path.is_file() and os.access(path, os.R_OK):
-        with path.open("rb") as file:
-            magic = file.read(6)
-    if not folder and not magic.startswith((b"\xff\xff\xff\xff", b"ARROW1")):
+def _example(cells: Cells, no_answer: str, account: Account) -> Example | None:
+    question = single(cells.get("question")).strip()
+    context, title = passage_of(cells.get("context"), cells.get("answers"), account.add)
+    context = _without_marker(context, no_answer)
+    if not question or not context.strip():
+        account.add("skipped", f"the {'passage' if question else 'question'} is empty")
         return None
-    import datasets
-    import pyarrow.feather
-
+    example = Example(single(cells.get("id")).strip(), question, context, article=title or single(cells.get("article")))
+    verdicts = [verdict for verdict in map(word, leaves(cells.get("accepted"))) if verdict not in MISSING]
+    if verdicts and 2 * sum(verdict in APPROVALS for verdict in verdicts) <= len(verdicts):
+        judged = ", ".join(map(as_text, leaves(cells["accepted"])))
+        account.add("noted", f"the answer was judged {judged[:60]!r}, which is no approval: left unlabelled")
+        return example
     try:
-        if magic == b"ARROW1":
-            return datasets.Dataset(pyarrow.feather.read_table(path))
-        data = datasets.load_from_disk(str(path)) if folder else datasets.Dataset.from_file(str(path))
-    except (OSError, ValueError, KeyError) as error:
-        raise InputError(f"the Arrow data is damaged or cut short ({error})") from error
-    if isinstance(data, Mapping) and len(data) > 1:
-        raise InputError(f"it has the parts {', '.join(data)}; name one, as in {path / next(iter(data))}")
-    return next(iter(data.values())) if isinstance(data, Mapping) else data
+        return _labelled(example, cells, no_answer, account)
+    except InputError:
+        raise
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise InputError(f"the answers are not in a known form ({error!r})") from error
 
 
-def _from_hub(name: str, subset: str | None, split: str | None) -> Any:
-    import datasets
+def _without_marker(text: str, marker: str) -> str:
+    """Only one in capitals is taken off: "none" may be a passage's own last word."""
+    if not marker.isupper() or not text.rstrip().endswith(marker):
+        return text
+    kept = text.rstrip().removesuffix(marker)
+    return text if kept[-1:].isalnum() else kept.rstrip()
 
-    try:
-        # MRQA's domains are values of a column; elsewhere a subset is a configuration.
-        by_column = subset and name.endswith("/mrqa")
-        data = datasets.load_dataset(name, None if by_column else subset, split=split)
-    except Exception as error:  # the hub client raises many kinds
-        reason = str(error).strip().partition("\n")[0]
-        raise InputError(f"no such file, and loading it as a hub data set failed: {reason}") from error
-    if split is None:
-        if len(data) > 1:
-            raise InputError(f"name a split, as in {name}:{next(iter(data))}; it has {', '.join(data)}")
-        (data,) = data.values()
-    return data.filter(lambda domain: domain == subset, input_columns="subset") if by_column else data
+
+def _labelled(example: Example, cells: Cells, no_answer: str, account: Account) -> Example:
+    flag, given = word(single(cells.get("unanswerable"))), cells.get("answers")
+    listed = stated_answers(given, cells.get("start"), example.context)
+    stated = [
+        (_without_marker(text, no_answer), start) for text, start in listed if text.strip() not in ("", no_answer)
+    ]
+    if flag in YES or (not stated and any(text.strip() for text, _ in listed)):
+        return replace(example, unanswerable=True)
+    answers = [text.strip() for text, _ in stated]
+    if cells.get("detected") is not None:
+        spans = list(detected_spans(example.context, cells["detected"], account.add))
+    else:
+        respace = not any(text.casefold() in example.context.casefold() for text in answers)
+        spans = [s for each in dict.fromkeys(stated) for s in locate(example.context, *each, account.add, respace)]
+        answers += [span.text for span in spans if respace]  # or the right span would score low
+    if answers := answers or [span.text for span in spans]:
+        return replace(example, answers=tuple(dict.fromkeys(answers)), spans=tuple(dict.fromkeys(spans)))
+    offsets = [start for _, start in listed if start is not None]
+    if any(start >= 0 for start in offsets) or (flag in NO and given is not None):
+        account.add("noted", "the answer is blank, though it has an offset or is marked answerable: left unlabelled")
+        return example
+    empty_list = given is not None and all(isinstance(item, Mapping) for item in as_list(given))
+    return replace(example, unanswerable=_IMPLIED if offsets or empty_list else False)
+
+
+def _joined(found: list[tuple[str, int, Example]], account: Account) -> list[tuple[str, int, Example]]:
+    """Labelled rows with one id, question and passage are one question."""
+    joined: dict[Any, tuple[str, int, Example]] = {}
+    for where, number, example in found:
+        stated = example.answers or example.unanswerable is True
+        key = (example.id, example.question, example.context) if stated else number
+        if key in joined:
+            account.add("noted", "another answer to an earlier row's question, and joined with it", where)
+            where, number, earlier = joined[key]
+            answers = tuple(dict.fromkeys(earlier.answers + example.answers))
+            spans = tuple(dict.fromkeys(earlier.spans + example.spans))
+            example = replace(earlier, answers=answers, spans=spans, unanswerable=not answers)
+        joined[key] = where, number, example
+    return list(joined.values())
+
+
+def _with_unique_ids(found: list[tuple[str, int, Example]], account: Account) -> list[Example]:
+    stated, used, examples = {example.id for _, _, example in found}, set[str](), []
+    for where, number, example in found:
+        name = example.id
+        if not name or name in used:
+            name = f"{example.id}#{number}" if example.id else str(number)
+            while name in stated or name in used:
+                name += "+"
+            if stated != {""}:
+                problem = f"the id {example.id!r} is taken" if example.id else "the id is empty"
+                account.add("repaired", f"{problem}; this question is now {name!r}", where)
+        used.add(name)
+        examples.append(example if name == example.id else replace(example, id=name))
+    return examples
+
+
+def _likely_markers(examples: list[Example]) -> list[str]:
+    """Warnings of answers that are very common, or that end every passage in capitals."""
+    labelled, warnings = sum(example.labelled for example in examples), []
+    for text, count in Counter(text for example in examples for text in example.answers).most_common():
+        appended = text.isupper() and len(examples) > 1 and all(e.context.rstrip().endswith(text) for e in examples)
+        if appended or count >= max(_COMMON_COUNT, _COMMON_SHARE * labelled):
+            warnings.append(
+                f"{text[:60]!r} is the answer to {count:,} of {labelled:,} questions. If it stands for "
+                f'"no answer", say so with no_answer={text[:60]!r} (--no-answer).'
+            )
+    return warnings

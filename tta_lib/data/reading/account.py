@@ -1,55 +1,79 @@
-"""What a reader did to a file, row by row."""
+"""What a reader made of a file, row by row."""
 
+import logging
+import os
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, NamedTuple
 
+from tta_lib.errors import InputError
+
+log = logging.getLogger("tta_lib")
 _EXAMPLES = 3
+_PARTICULARS = re.compile(r"""(?<!\w)'.*'(?!\w)|".*"|(?<![\w-])-?\d+""")
 
 
 class Note(NamedTuple):
     where: str
     action: str
+    """Repaired, skipped or noted."""
     detail: str
 
 
 @dataclass
 class Account:
     source: str
-    format: str = ""
-    encoding: str = ""
-    read: int = 0
-    labelled: int = 0
+    format: str = "in memory"
+    place: str = ""
+    """The row that is being read."""
+    columns: dict[str, list[str]] = field(default_factory=dict)
+    """Where each field was found."""
+    result: str = ""
     notes: list[Note] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     """What looks wrong with the file as a whole."""
 
-    def add(self, where: str, action: Literal["repaired", "skipped", "noted"], detail: str) -> None:
-        self.notes.append(Note(where, action, detail))
+    def add(self, action: str, detail: str, where: str = "") -> None:
+        note = Note(where or self.place, action, detail)
+        if note not in self.notes[-8:]:  # several people often gave one answer
+            self.notes.append(note)
 
     def headline(self) -> str:
         counts = Counter(note.action for note in self.notes)
-        form = ", ".join(filter(None, (self.format, self.encoding)))
-        return (
-            f"{self.source} ({form}): {self.read} questions read, {self.labelled} with answers; "
-            f"{counts['repaired']} repaired, {counts['skipped']} skipped, {counts['noted']} noted"
-        )
+        actions = ", ".join(f"{counts[action]} {action}" for action in ("repaired", "skipped", "noted"))
+        return f"{self.source} ({self.format}): {self.result}; {actions}"
 
-    def listing(self) -> str:
-        """Every note."""
-        return "\n".join([self.headline(), *self.warnings, *(": ".join(note) for note in self.notes)])
-
-    def __str__(self) -> str:
-        """A count for each kind of note, and then a few of each."""
+    def describe(self, everything: bool = False) -> str:
+        """The columns, a count for each kind of note, and then a few of each kind."""
+        columns = ", ".join(f"{name} = {' or '.join(map(repr, found))}" for name, found in self.columns.items())
         kinds = defaultdict(list)
         for note in self.notes:
-            kinds[f"{note.action}: " + re.sub(r"""(?<!\w)'.*'(?!\w)|".*"|(?<![\w-])-?\d+""", "…", note.detail)].append(
-                note
-            )
+            kinds[f"{note.action}: {_PARTICULARS.sub('…', note.detail)}"].append(note)
         ranked = sorted(kinds.items(), key=lambda kind: -len(kind[1]))
-        lines = [self.headline(), *self.warnings, *(f"{len(notes):7,} {kind}" for kind, notes in ranked)]
+        lines = [self.headline(), f"Columns: {columns}", *self.warnings]
+        lines += [f"{len(notes):7,} {kind}" for kind, notes in ranked]
         for _, notes in ranked:
-            lines += ["", *(": ".join(note) for note in notes[:_EXAMPLES])]
-            lines += [f"and {len(notes) - _EXAMPLES:,} more; --all lists them"] * (len(notes) > _EXAMPLES)
+            shown = notes if everything else notes[:_EXAMPLES]
+            lines += ["", *(": ".join(note) for note in shown)]
+            if len(shown) < len(notes):
+                lines.append(f"and {len(notes) - len(shown):,} more; `tta check --all` lists them")
         return "\n".join(lines)
+
+
+@contextmanager
+def account_of(source: Any, consequence: str = "") -> Iterator[Account]:
+    """An error inside the block gets the source's name and the row's place."""
+    account = Account(os.fspath(source) if isinstance(source, str | os.PathLike) else type(source).__name__)
+    try:
+        yield account
+    except (InputError, RecursionError, MemoryError) as error:
+        cause = str(error).rstrip(".")
+        if isinstance(error, RecursionError):
+            cause = "it is nested too deeply; the limit is several hundred levels"
+        if isinstance(error, MemoryError):
+            cause = "it does not fit into this machine's memory. Split it into parts"
+        message = ": ".join(filter(None, (account.source, account.place, cause)))
+        raise InputError(f"{message}. {consequence}".strip()) from error

@@ -1,7 +1,5 @@
 """The forms in which files give answers, and where those answers are in the passage."""
 
-import ast
-import json
 import re
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping
@@ -10,76 +8,85 @@ from itertools import islice, zip_longest
 from typing import Any
 
 from tta_lib.data.example import Span
-from tta_lib.data.reading.tables import as_text
+from tta_lib.data.reading.cells import MISSING, as_list, as_text, leaves, word
+from tta_lib.data.reading.columns import plain
 from tta_lib.errors import InputError
 
-Report = Callable[[Any, str], None]
-_STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
+Report = Callable[[str, str], None]
 # Scripts that put no spaces between words: Thai to Myanmar, Khmer, and Chinese, Japanese and Korean with its particles.
 _IN_A_WORD = re.compile("[^\\W\u0e00-\u109f\u1780-\u17ff\u3040-\ud7af\uf900-\ufaff\U00020000-\U0003ffff]")
 _OFF_BY = 2  # characters
 
 
-def as_list(value: Any) -> list[Any]:
-    """A cell as a list, also where it is an array or a list written out as text."""
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, str) and re.match(
-        r"""\s*(\[\s*(["'{]|np\.)|\[\s*\]\s*$|\{\s*["']|\(["'].*["'],|array\()""", value
-    ):
-        for parse in (json.loads, _printed):
-            with suppress(ValueError, SyntaxError, RecursionError, MemoryError, TypeError):
-                value = parse(value)
-                break
-    if isinstance(value, list | tuple):
-        return list(value)
-    return [] if value is None else [value]
+def passage_of(cell: Any, answers: Any, report: Report) -> tuple[str, str]:
+    """A passage and its title. Of several: the one marked as gold, else the first with an answer, else the first."""
+    listed = [each if isinstance(each, Mapping) else {"text": each} for each in as_list(cell)]
+    if isinstance(cell, str) and not all(isinstance(each.get("text"), str) for each in listed):
+        return cell, ""  # a passage that only looks like a list or an object
+    texts = [as_text(each.get("text", each)) for each in listed]
+    at = 0
+    if len(texts) > 1:
+        if all(text.isascii() and " " not in text.strip() for text in texts):
+            raise InputError("the passage is a list of words; give it as one text")
+        wanted = [as_text(each.get("text") if isinstance(each, Mapping) else each) for each in leaves(answers)]
+        fits = [
+            [bool(each.get(flag)) for flag in ("isgold", "hasanswer", "has_answer")]
+            + [sum(bool(_occurrences(text, answer)) for answer in wanted)]
+            for each, text in zip(listed, texts, strict=True)
+        ]
+        at = fits.index(max(fits))
+        report("noted", f"read passage {at + 1} of its {len(texts)}")
+    return (texts[at], as_text(listed[at].get("title"))) if texts else ("", "")
 
 
-def _printed(text: str) -> Any:
-    """What Python or NumPy printed. NumPy leaves out the commas, and Python would glue the texts together."""
-
-    def mended(match: re.Match[str]) -> str:
-        return match["item"] + "," * bool(match["gap"]) if match["item"] else ""
-
-    wrapper = r"""array(?=\()|np\.\w+(?=\()|,\s*dtype=[^)]*"""
-    item = rf"(?P<item>{_STRING}|[\d}}])(?P<gap>\s+(?=['\"{{\d-]))?"
-    return ast.literal_eval(re.sub(f"{item}|{wrapper}", mended, text.strip()))
-
-
-def stated_answers(cell: Any, starts: Any = None) -> list[tuple[str, int | None]]:
-    """Each answer's text and, where the file gives one, its offset."""
-    return [(text, start) for text, start in stated_cells(cell, starts) if text.strip()]
-
-
-def stated_cells(cell: Any, starts: Any = None) -> list[tuple[str, int | None]]:
-    """As `stated_answers`, with the blank ones."""
-    answers = as_list(cell)
-    if hasattr(starts, "tolist") or isinstance(starts, list | tuple):
-        starts = str(as_list(starts))
-    if isinstance(starts, str) and re.match(r"\s*(\[|\(|\d+\s*[-–:]\s*\d)", starts):
-        starts = [None if each == "None" else each for each in re.findall(r"(?<!\w)(?:-?[\d.]+|None)", starts)]
-        starts = starts[::2] if len(starts) == 2 * max(len(answers), 1) else starts  # (start, end) pairs
+def stated_answers(cell: Any, starts: Any, context: str) -> list[tuple[str, int | None]]:
+    """Each answer's text, which may be blank, and its offset if the file gives one."""
+    answers = [cell] if isinstance(cell, str) and cell in context else as_list(cell)  # "[1]" may be the answer itself
+    if _is_place(answers) and isinstance(answers[-1], str):
+        answers = [answers]
     found = []
-    for answer, start in zip_longest(answers, as_list(starts)):
+    for answer, start in zip_longest(answers, _offsets(starts, len(answers))):
         if isinstance(answer, Mapping):
-            if "text" not in answer:
-                raise InputError(f"an answer has the keys {list(answer)} but no 'text'")
-            found += stated_cells(answer["text"], answer.get("answer_start", answer.get("start")))
-        elif isinstance(answer, list):
-            raise InputError("answers must be texts or objects with 'text', not lists of lists")
+            keys = {re.sub("answer|offset|char", "", plain(key)): value for key, value in answer.items()}
+            if "text" in keys:
+                found += stated_answers(keys["text"], keys.get("start"), context)
+            elif "start" in keys and "end" in keys:
+                found += _between(context, keys["start"], keys["end"])
+            else:
+                raise InputError(f"an answer has the keys {list(answer)}, but neither 'text' nor 'start' and 'end'")
+        elif isinstance(answer, list | tuple):
+            found += _between(context, *answer[:2]) if _is_place(answer) else stated_answers(answer, start, context)
         else:
             found.append((as_text(answer), _offset(start)))
     return found
 
 
-def _offset(value: Any) -> int | None:
-    text = as_text(value).strip()
-    if text.casefold() in ("", "-", "na", "n/a", "#n/a", "nan", "null", "none"):
+def _is_place(items: Any) -> bool:
+    """Whether it is `[start, end]` or `[start, end, label]`."""
+    return len(items) in (2, 3) and all(type(item) is int for item in items[:2])
+
+
+def _between(context: str, starts: Any, ends: Any) -> Iterator[tuple[str, int]]:
+    """The passage supplies the text of a span that has none. The end is exclusive."""
+    for start, end in zip_longest(map(_offset, leaves(starts)), map(_offset, leaves(ends))):
+        if start is None or end is None or not 0 <= start <= end <= len(context):
+            raise InputError(f"the span from {start} to {end} is not inside the passage")
+        yield context[start:end], start
+
+
+def _offsets(starts: Any, answers: int) -> list[Any]:
+    """The start of each answer, also from (start, end) pairs."""
+    if isinstance(starts, str) and re.match(r"\s*(\[|\(|\d+\s*[-–:]\s*\d)", starts):
+        starts = re.findall(r"(?<!\w)(?:-?[\d.]+|None)", starts)
+    listed = as_list(starts)
+    return listed[::2] if len(listed) == 2 * max(answers, 1) else listed
+
+
+def _offset(cell: Any) -> int | None:
+    text = as_text(next(leaves(cell), None)).strip()
+    if word(text) in MISSING:
         return None
-    if re.fullmatch(
-        r"[1-9]\d{0,2}(?:[,.' \xa0\u202f]\d{3})+", text
-    ):  # an offset has no decimals, so these group digits
+    if re.fullmatch(r"[1-9]\d{0,2}(?:[,.' \xa0\u202f]\d{3})+", text):  # an offset has no decimals: these group digits
         return int(re.sub(r"\D", "", text))
     with suppress(ValueError):
         if (number := float(text.replace(",", "."))).is_integer():
@@ -96,20 +103,20 @@ def detected_spans(context: str, detected: Any, report: Report) -> Iterator[Span
         text = as_text(answer.get("text"))
         places = list(answer["char_spans"])
         for start, last in [places] if places and isinstance(places[0], int) else places:
-            covered = context[start : last + 1]
-            if 0 <= start <= last < len(context) and (not text or _letters(covered) == _letters(text)):
+            fits = _letters(context[start : last + 1]) == _letters(text)
+            if 0 <= start <= last < len(context) and (fits or not _occurrences(context, text)):
                 yield _trimmed(context, start, last + 1)
-            elif _occurrences(context, text) or not 0 <= start <= last < len(context):
-                yield from locate(context, text, start, report)
             else:
-                yield _trimmed(context, start, last + 1)
+                yield from locate(context, text, start, report)
 
 
 def _letters(text: str) -> str:
     return re.sub(r"[\W_]+", "", text.casefold())
 
 
-def locate(context: str, text: str, start: int | None, report: Report, respace: bool = False) -> list[Span]:
+def locate(
+    context: str, text: str, start: int | None, report: Report = lambda *_: None, respace: bool = False
+) -> list[Span]:
     """The stated place if it is right, else the nearest occurrence; every occurrence if no place is stated.
 
     With `respace`, an answer that is nowhere as it is written may differ in spaces and hyphens.
@@ -120,7 +127,9 @@ def locate(context: str, text: str, start: int | None, report: Report, respace: 
         if context.startswith(text, place):
             report("repaired", f"the offset {start} of the answer {text[:60]!r} counts {unit}")
             return [_trimmed(context, place, place + len(text))]
-    found = _occurrences(context, text, exact_first=start is not None) or _respaced(context, text * respace)
+    found = _occurrences(context, text, exact_first=start is not None)
+    if not found and respace:
+        found = _respaced(context, text)
     if not found and respace and start is not None and (span := _with_gaps(context, text, start)):
         report("repaired", f"the answer {text[:60]!r} leaves out words that stand at its offset")
         return [span]
@@ -129,7 +138,8 @@ def locate(context: str, text: str, start: int | None, report: Report, respace: 
     elif start is not None:
         # Close by, part of a word is likelier meant than a whole word far away.
         close = context.find(text.strip(), max(0, start - _OFF_BY), max(0, start + _OFF_BY + len(text)))
-        found += [_trimmed(context, close, close + len(text.strip()))] * (close >= 0)
+        if close >= 0:
+            found.append(_trimmed(context, close, close + len(text.strip())))
         found = [min(found, key=lambda span: abs(span.start - start))]
         if found[0].start != start:
             report("repaired", f"the answer {text[:60]!r} moved from offset {start} to {found[0].start}")
@@ -143,8 +153,8 @@ def _in_other_units(context: str, start: int) -> Iterator[tuple[str, int]]:
     for unit, encoding, size in (("UTF-8 bytes", "utf-8", 1), ("UTF-16 units", "utf-16-le", 2)):
         yield unit, len(context.encode(encoding, "replace")[: size * start].decode(encoding, "ignore"))
     yield "two characters for a line end", len(context.replace("\n", "\r\n")[:start].replace("\r\n", "\n"))
-    for word in islice(re.finditer(r"\S+", context), start, start + 1):
-        yield "words", word.start()
+    for match in islice(re.finditer(r"\S+", context), start, start + 1):
+        yield "words", match.start()
 
 
 def _occurrences(context: str, text: str, exact_first: bool = False) -> list[Span]:
@@ -164,15 +174,17 @@ def _matches(pattern: re.Pattern[str], context: str, whole_words: bool) -> list[
     found, at = [], 0
     while match := pattern.search(context, at):
         start, end = match.span()
-        inside_a_word = whole_words and _IN_A_WORD.search(context[max(0, start - 1) : start] + context[end : end + 1])
-        found += [Span(start, end, match.group())] * (not inside_a_word)
-        at = start + 1 if inside_a_word else end
+        if whole_words and _IN_A_WORD.search(context[max(0, start - 1) : start] + context[end : end + 1]):
+            at = start + 1
+        else:
+            found.append(Span(start, end, match.group()))
+            at = end
     return found
 
 
 def _respaced(context: str, text: str) -> list[Span]:
-    """Where a tokenised answer stands: it differs from the passage only in spaces and hyphens."""
-    kept = re.sub(r"[\s-]", "", text)
+    """Where an answer stands that was tokenised, or that pandas wrote as 1959.0."""
+    kept = re.sub(r"[\s-]|(?<=\d)\.0$", "", text)
     body = r"[\s-]*".join("['’]" if character in "'’" else re.escape(character) for character in kept)
     return _matches(re.compile(body, re.IGNORECASE), context, whole_words=True) if kept else []
 
@@ -180,10 +192,10 @@ def _respaced(context: str, text: str) -> list[Span]:
 def _with_gaps(context: str, text: str, start: int) -> Span | None:
     """The answer's words in their order from `start` on, with at most as much again between them."""
     end = start
-    for word in text.split():
-        if (end := context.find(word, end, start + 2 * len(text))) < 0:
+    for part in text.split():
+        if (end := context.find(part, end, start + 2 * len(text))) < 0:
             return None
-        end += len(word)
+        end += len(part)
     return _trimmed(context, start, end) if start >= 0 and context.startswith(text.split()[0], start) else None
 
 

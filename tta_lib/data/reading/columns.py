@@ -1,95 +1,138 @@
-"""Which column of a record holds what."""
+"""Which column of a file holds what."""
 
 import re
-from collections.abc import Iterable, Mapping
-from functools import lru_cache
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache
+from typing import Any, NamedTuple
 
+from tta_lib.data.reading.cells import YES, is_number, leaves, word
 from tta_lib.errors import InputError, unknown
 
-# The names of each field, likeliest first, without case, spaces or punctuation.
-_VAGUE = ("paragraph", "document", "story", "text", "content", "review")  # as often a number, a title or the answer
-QA_NAMES = {
-    "id": ("qid", "id", "questionid", "exampleid", "uid", "qreviewid"),
-    "question": ("question", "questions", "questiontext", "query", "q", "frage"),
-    "context": ("context", "passage", "contexts", "passages", "passagetext", "contexttext", "kontext", *_VAGUE),
-    "answers": ("answers", "answer", "answertext", "answerstext", "goldanswer", "gold", "antwort", "humanansspans",
-                "annotationsresultvalue"),
-    "start": ("answerstart", "answerstarts", "answersanswerstart", "start", "startchar", "offset", "humanansindices"),
-    "article": ("title", "article"),
-    "unanswerable": ("isimpossible", "unanswerable"),
-    "accepted": ("iscorrectanswer", "iscorrect", "correct", "accepted", "approved", "feedback", "verdict", "thumbs"),
-}  # fmt: skip
+
+def plain(name: object) -> str:
+    """A column's name without case, spaces or punctuation."""
+    return re.sub(r"[\W_]+", "", str(name).casefold()) or str(name).strip()
 
 
-@lru_cache(maxsize=1024)
-def _plain(name: object) -> str:
-    return re.sub(r"[\W_]+", "", str(name).casefold())
+def filled(cell: Any) -> bool:
+    return cell is not None and bool(str(cell).strip())
 
 
-def is_number(cell: object) -> bool:
-    return isinstance(cell, int | float) or (isinstance(cell, str) and bool(re.fullmatch(r"\s*[-+]?[\d.,]+\s*", cell)))
+def has_text(cell: Any) -> bool:
+    return any(filled(item) and not isinstance(item, Mapping) for item in leaves(cell))
+
+
+class Field(NamedTuple):
+    names: str
+    """Patterns for plain names, the likeliest first. Two columns that fit one pattern are rivals."""
+    holds: Callable[[Any], bool] = filled
+    """A column is passed over unless this is true of one of its cells."""
+    main: bool = False
+    """Whether it is looked for inside any object. The others are only looked for beside a main field."""
+    many: bool = False
+    """Whether a row may hold one for each judge."""
+
+
+def is_withdrawn(status: Any) -> bool:
+    ended = "reject(ed)?|cancell?ed|discarded|withdrawn|retracted|deleted|spam|draft"
+    return any(isinstance(item, str) and re.fullmatch(ended, word(item)) for item in leaves(status))
+
+
+def is_set(flag: Any) -> bool:
+    return any(not isinstance(item, Mapping) and word(item) in YES for item in leaves(flag))
+
+
+# What files of questions and logs have in common.
+ROW_FIELDS = {
+    "question": Field("question questions questiontext query q frage user(question|query|input) prompt", main=True),
+    "context": Field(
+        "context|passage|kontext (retrieved|reference)?contexts|passages|(positive)?ctxs (passage|context)text "
+        "paragraph|document|story|text|content|review",  # these are as often a number, a title or the answer
+        lambda cell: filled(cell) and not is_number(cell),
+        main=True,
+    ),
+    "id": Field("qid id questionid exampleid uid qreviewid"),
+    "start": Field("answerstarts? answersanswerstart start(char|offset)? offset humanansindices", has_text, many=True),
+    "status": Field(".*status(es)?|state", is_withdrawn, many=True),
+    "cancelled": Field(".*(cancell?ed|withdrawn|discarded|deleted|(is|was)rejected)", is_set, many=True),
+}
+
+
+def option(field: str, name: str = "NAME") -> str:
+    return f"--column {field}={name}, or columns={{{field!r}: {name!r}}} in Python"
 
 
 class Columns:
-    """Finds fields by their usual names, or by the user's `{field: column}` mapping."""
+    """Finds fields by their usual names, or by the user's `{field: column}`, where "" means that there is none."""
 
     def __init__(
         self,
+        fields: Mapping[str, Field],
         mapping: Mapping[str, str] | None = None,
-        names: Mapping[str, tuple[str, ...]] = QA_NAMES,
         required: tuple[str, ...] = ("question", "context"),
     ) -> None:
-        self.mapped: dict[str, str] = {}
+        self.fields, self.mapped = dict(fields), dict[str, str]()
         for given, column in (mapping or {}).items():
-            field = next((field for field in names if _plain(given) in (field, *names[field])), None)
-            if field is None:
-                raise unknown("field", given, names)
-            self.mapped[field] = column
-        taken = {field: (_plain(column),) for field, column in self.mapped.items()}
-        free = {field: tuple(n for n in usual if (n,) not in taken.values()) for field, usual in names.items()}
-        self.names = {**free, **taken}
-        self.required = tuple(dict.fromkeys((*required, *self.mapped)))
+            meant = [given] if given in fields else [name for name in fields if _rank(fields[name], plain(given))]
+            if not meant:
+                raise unknown("field", given, fields)
+            self.mapped[meant[0]] = column
+        for name, column in self.mapped.items():
+            names = re.escape(plain(column)) if column else ""
+            self.fields[name] = Field(names, lambda _: True, main=True, many=fields[name].many)
+        self.required = tuple(dict.fromkeys((*required, *filter(self.mapped.get, self.mapped))))
+        self.fitting = cache(self._fitting)
+        self.seen: dict[str, None] = {}
+        self._holding: set[tuple[str, str]] = set()
 
-    def match(self, header: Iterable[str]) -> dict[str, str]:
-        """The likeliest column of each field that `header` has."""
-        return {field: columns[0] for field, columns in self._candidates(header).items()}
+    def _fitting(self, column: str) -> dict[str, tuple[bool, int]]:
+        """The fields that a column may be. Each has whether only the end of its path says so, and the name's rank."""
+        for inner, name in ((False, plain(column)), (True, plain(column.rpartition(".")[2]))):
+            ranks = {field: (inner, rank) for field in self.fields if (rank := _rank(self.fields[field], name))}
+            if ranks:
+                return {field: rank for field, rank in ranks.items() if field in self.mapped} or ranks
+        return {}
 
-    def _candidates(self, header: Iterable[str]) -> dict[str, list[str]]:
-        present = {_plain(column): column for column in header}
-        hits = {field: [present[name] for name in names if name in present] for field, names in self.names.items()}
-        return {field: columns for field, columns in hits.items() if columns}
+    def found_in(self, header: Iterable[Any]) -> int:
+        """How many of the required fields these names fit."""
+        return len({field for column in header for field in self.fitting(str(column)[:200])} & {*self.required})
 
-    def choose(self, row: Mapping[str, Any]) -> dict[str, str]:
-        """As `match`, where a row's values help to tell the passage from other columns with a fitting name."""
-        found, fitting = self.match(row), self._candidates(row).get("context", [])
-        texts = [column for column in fitting[1:] if _plain(column) == "text"]
-        if texts and "start" in found:  # beside an offset, it is the answer
-            found.setdefault("answers", texts[0])
-        fitting = [column for column in fitting if column != found.get("answers") and not is_number(row[column])]
-        if len(fitting) > 1 and _plain(fitting[0]) in _VAGUE:
-            raise InputError(
-                f"the columns {' and '.join(map(repr, fitting))} could each be the passage. "
-                "Name it with --column context=NAME, or columns={'context': 'NAME'} in Python"
-            )
-        return found | {"context": fitting[0]} if fitting else found
+    def complete(self, header: Iterable[Any]) -> bool:
+        return self.found_in(header) == len(self.required)
 
-    def complete(self, header: Iterable[str]) -> bool:
-        return set(self.required) <= set(self.match(header))
+    def observe(self, column: str, cell: Any) -> bool:
+        """Take note of a cell, and say whether a field may need it."""
+        self.seen[column] = None
+        for name, (inner, _) in self.fitting(column).items():
+            field = self.fields[name]
+            # The `text` of a list of answers or of negative passages is no passage.
+            gathered = inner and isinstance(cell, list) and not field.many
+            if (name, column) not in self._holding and not gathered and field.holds(cell):
+                self._holding.add((name, column))
+        return bool(self.fitting(column))
 
-    def require(self, header: Iterable[str]) -> dict[str, str]:
-        header = list(header)
-        found = self.match(header)
-        for field in self.required:
-            if field not in found:
-                wanted = "context (the passage)" if field == "context" else field
-                named = f" named {self.mapped[field]!r}" if field in self.mapped else ""
-                seen = ", ".join(repr(str(column)[:40]) for column in header[:30] if str(column).strip())
-                raise InputError(
-                    f"no column{named} holds the {wanted}. Columns found: {seen}. "
-                    f"Map one with --column {field}=NAME, or columns={{'{field}': 'NAME'}} in Python"
-                )
-        for column in found.values():
-            if sum(_plain(other) == _plain(column) for other in header) > 1:
-                raise InputError(f"two columns are named {column!r}; rename one")
-        return found
+    def choose(self, present: Iterable[str]) -> dict[str, list[str]]:
+        """Once every row was observed: the likeliest of a row's columns for each field, with its rivals."""
+        chosen: dict[str, list[str]] = {}
+        free, homes = list(present), set()
+        for name, field in sorted(self.fields.items(), key=lambda item: not item[1].main):
+            ranks = {column: self.fitting(column)[name] for column in free if (name, column) in self._holding}
+            ranks = {c: rank for c, rank in ranks.items() if field.main or not rank[0] or c.split(".")[0] in homes}
+            if ranks:
+                chosen[name] = [column for column in ranks if ranks[column] == min(ranks.values())]
+                free.remove(chosen[name][0])
+                if field.main:
+                    homes.add(chosen[name][0].split(".")[0])
+        return chosen
+
+    def missing(self, field: str) -> InputError:
+        wanted = "context (the passage)" if field == "context" else field
+        named = f" named {self.mapped[field]!r}" if self.mapped.get(field) else ""
+        seen = [f"{c[:60]!r} (which has none)" if field in self.fitting(c) else repr(c[:60]) for c in self.seen if c]
+        listed = ", ".join(seen[:40])
+        return InputError(f"no column{named} holds the {wanted}. Columns found: {listed}. Map one with {option(field)}")
+
+
+def _rank(field: Field, name: str) -> int:
+    """From 1 for the likeliest name, or 0 for none of them."""
+    return next((rank for rank, pattern in enumerate(field.names.split(), 1) if re.fullmatch(pattern, name)), 0)

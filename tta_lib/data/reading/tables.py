@@ -1,35 +1,31 @@
 """Rows of CSV, TSV, xlsx and Parquet files. Cells stay text: `007` is no number and `None` is not missing."""
 
 import csv
-import io
 import re
 import zipfile
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from datetime import datetime, time
 from itertools import chain, dropwhile, islice
-from typing import Any
+from statistics import mode
+from typing import IO, Any
 
 from tta_lib.data.reading.account import Account
-from tta_lib.data.reading.columns import Columns
+from tta_lib.data.reading.cells import as_text
+from tta_lib.data.reading.columns import Columns, plain
 from tta_lib.errors import InputError
 
 HEADER_WITHIN_ROWS = 100
-_SEPARATORS = {",": "CSV", ";": "CSV with semicolons", "\t": "TSV", "|": "CSV with bars"}
+SEPARATORS = {",": "CSV", ";": "CSV with semicolons", "\t": "TSV", "|": "CSV with bars"}
 
+Lines = Callable[[], Iterator[str]]
+"""Starts at the top of a file each time it is called."""
 Rows = Iterable[tuple[int, list[str]]]
-Records = Iterator[tuple[str, dict[str, Any]]]
+Records = Iterator[tuple[str, Any]]
 
 
-def as_text(value: object) -> str:
-    """A cell as its author sees it."""
-    if value is None or value != value:
-        return ""
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    if isinstance(value, datetime) and value.time() == time():
-        return value.date().isoformat()
-    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+def numbered(records: Iterable[Any]) -> Records:
+    return ((f"row {number}", record) for number, record in enumerate(records, 1))
 
 
 def check_unpacked_size(size: int, limit: int) -> None:
@@ -37,27 +33,31 @@ def check_unpacked_size(size: int, limit: int) -> None:
         raise InputError(f"the decompressed size is past the limit of {limit >> 20:,} MiB for a file of this size")
 
 
-def from_delimited(text: str, columns: Columns, account: Account) -> Records:
-    return from_lines(lambda: io.StringIO(text, newline=None), columns, account)
-
-
-def from_lines(lines: Callable[[], Iterable[str]], columns: Columns, account: Account) -> Records:
-    """`lines` starts at the top each time it is called."""
+def separator_of(lines: Iterable[str], columns: Columns) -> str:
+    """The one that gives a header with the needed columns, or else the most rows of one width."""
     csv.field_size_limit(max(csv.field_size_limit(), 1 << 27))
-    top = [line[: 1 << 18] for line in islice(lines(), 4 * HEADER_WITHIN_ROWS)]
-    heads = {s: [cells for _, cells in islice(_split(top, s), HEADER_WITHIN_ROWS)] for s in _SEPARATORS}
-    separator = max(heads, key=lambda s: max((_header_fit(cells, columns) for cells in heads[s]), default=(0, 0, 0)))
-    account.format = _SEPARATORS[separator]
-    header = max(heads[separator], key=lambda cells: _header_fit(cells, columns), default=[])
+    top = [line[: 1 << 18] for line in islice(lines, 4 * HEADER_WITHIN_ROWS)]
+
+    def fit(separator: str) -> tuple[bool, int]:
+        rows = [cells for _, cells in islice(_split(top, separator, skipinitialspace=True), HEADER_WITHIN_ROWS)]
+        widths = Counter(len(cells) for cells in rows if len(cells) > 1)
+        return any(map(columns.complete, rows)), max(widths.values(), default=0)
+
+    return max(SEPARATORS, key=fit)
+
+
+def from_lines(lines: Lines, separator: str, columns: Columns, account: Account) -> Records:
+    top = list(islice(_split(lines(), separator), HEADER_WITHIN_ROWS))
+    header = top[_header_at(top, columns)][1]
     spaced = len(header) > 1 and all(cell.startswith(" ") for cell in header[1:])  # typed as "a, b, c"
     dialect: dict[str, Any] = {"strict": True, "skipinitialspace": spaced}
     if separator == "\t" and _never_quotes(lines, len(header), dialect):
         dialect = {"quoting": csv.QUOTE_NONE}
-        account.add("file", "noted", "quotation marks do not pair up in their rows, so they are read as characters")
+        account.add("noted", "quotation marks do not pair up in their rows, so they are read as characters", "file")
     return _under_header(_split(lines(), separator, **dialect), columns, account)
 
 
-def _never_quotes(lines: Callable[[], Iterable[str]], width: int, dialect: dict[str, Any]) -> bool:
+def _never_quotes(lines: Lines, width: int, dialect: dict[str, Any]) -> bool:
     """Many TSV writers do not. A stray mark then breaks the file, or swallows rows up to the next one."""
     try:
         swallowed = sum("\n" in cell and "\t" in cell for _, row in _split(lines(), "\t", **dialect) for cell in row)
@@ -71,54 +71,54 @@ def _split(lines: Iterable[str], separator: str, **dialect: Any) -> Rows:
     number = 0
     try:
         for number, cells in enumerate(csv.reader(lines, delimiter=separator, **dialect), 1):
-            if cells:
+            if any(map(str.strip, cells)):
                 yield number, cells
     except csv.Error as error:
         raise InputError(f"row {number + 1} has an unclosed or stray quotation mark ({error})") from error
 
 
-def _header_fit(cells: list[str], columns: Columns) -> tuple[int, int, int]:
-    found = len(columns.match(cells))
-    return columns.complete(cells), found, 0 if found else sum(bool(cell.strip()) for cell in cells)
+def _header_at(top: list[tuple[int, list[str]]], columns: Columns) -> int:
+    """The row that names the most needed columns, or else the first that is no mere title."""
+    if not top:
+        raise InputError("the file is empty")
+    usual = mode(len(cells) for _, cells in reversed(top))
+    fits = [(columns.found_in(cells), len(cells) >= usual and sum(map(bool, cells)) > 1) for _, cells in top]
+    return fits.index(max(fits))
 
 
 def _under_header(rows: Rows, columns: Columns, account: Account, sheet: str | None = None) -> Records:
     """A workbook's rows, which have a `sheet`, may be of any length."""
-    rest = ((number, cells) for number, cells in rows if any(cell.strip() for cell in cells))
-    if not (filled := list(islice(rest, HEADER_WITHIN_ROWS))):
-        raise InputError("the file is empty")
-    top = max(range(len(filled)), key=lambda at: _header_fit(filled[at][1], columns))
-    header = filled[top][1]
-    needed = 1 + max(header.index(column) for f, column in columns.require(header).items() if f in columns.required)
-    for number, _ in filled[:top]:
-        account.add(f"{sheet or ''}row {number}", "noted", "above the header, taken for a title")
-    for number, cells in chain(filled[top + 1 :], rest):
-        where = f"{sheet or ''}row {number}"
+    rest, prefix = iter(rows), sheet or ""
+    top = list(islice(rest, HEADER_WITHIN_ROWS))
+    at = _header_at(top, columns)
+    header = top[at][1]
+    for name, count in Counter(plain(column) for column in header if columns.fitting(column)).items():
+        if count > 1:
+            raise InputError(f"two columns are named {name!r}; rename one")
+    for number, _ in top[:at]:
+        account.add("noted", "above the header, taken for a title", f"{prefix}row {number}")
+    for number, cells in chain(top[at + 1 :], rest):
+        where = f"{prefix}row {number}"
         if cells == header:
-            account.add(where, "skipped", "repeats the header")
-        elif sheet is None and any(cell.strip() for cell in cells[len(header) :]):
+            account.add("skipped", "repeats the header", where)
+        elif sheet is None and any(map(str.strip, cells[len(header) :])):
             raise InputError(
                 f"{where} has {len(cells)} cells but the header has {len(header)}; quote cells that hold the separator"
             )
-        elif sheet is None and len(cells) < needed:
-            account.add(where, "skipped", f"has only {len(cells)} of {len(header)} cells")
         else:
             yield where, dict(zip(header, cells + [""] * len(header), strict=False))
 
 
-def from_workbook(raw: bytes, columns: Columns, account: Account, limit: int) -> Records:
-    """The rows of every sheet that has the columns."""
+def from_workbook(file: IO[bytes], columns: Columns, account: Account, limit: int) -> Records:
+    """The rows of every sheet that has the columns, or else of the longest."""
     import openpyxl
 
+    account.format, sheets = "xlsx", {}
     try:
-        with zipfile.ZipFile(io.BytesIO(raw)) as archive:
-            check_unpacked_size(sum(member.file_size for member in archive.infolist()), limit)
-        book = openpyxl.load_workbook(io.BytesIO(raw), read_only=True, data_only=True)
-        sheets = {}
-        for sheet in book.worksheets:
+        check_unpacked_size(sum(member.file_size for member in zipfile.ZipFile(file).infolist()), limit)
+        for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
             sheet.reset_dimensions()  # some writers state them wrongly
-            numbered = enumerate(map(_displayed_row, sheet.rows), 1)
-            sheets[sheet.title] = [(number, cells) for number, cells in numbered if cells]
+            sheets[sheet.title] = [row for row in enumerate(map(_displayed_row, sheet.rows), 1) if row[1]]
     except InputError:
         raise
     except Exception as error:  # openpyxl raises a dozen kinds on a broken workbook
@@ -126,15 +126,14 @@ def from_workbook(raw: bytes, columns: Columns, account: Account, limit: int) ->
     usable = [name for name, rows in sheets.items() if any(columns.complete(r[1]) for r in rows[:HEADER_WITHIN_ROWS])]
     for name, rows in sheets.items():
         if name in (usable or [max(sheets, key=lambda name: len(sheets[name]))]):
-            prefix = f"sheet {name!r}, " if len(sheets) > 1 else ""
-            yield from _under_header(rows, columns, account, prefix)
+            yield from _under_header(rows, columns, account, f"sheet {name!r}, " if len(sheets) > 1 else "")
         elif rows:
-            account.add(f"sheet {name!r}", "skipped", "lacks the needed columns")
+            account.add("skipped", "lacks the needed columns", f"sheet {name!r}")
 
 
 def _displayed_row(cells: Any) -> list[str]:
     """Up to the last cell with a value: formatting alone can reach to column XFD."""
-    last = max((at for at, cell in enumerate(cells) if cell.value is not None), default=-1)
+    last = max((at for at, cell in enumerate(cells) if cell.value is not None and str(cell.value).strip()), default=-1)
     return [_displayed(cell) for cell in cells[: last + 1]]
 
 
@@ -145,34 +144,36 @@ def _displayed(cell: Any) -> str:
     if not (form := re.fullmatch(r"([^#0]*)([#,]*)(0+)(?:\.(0+))?([^#0]*)", code.split(";")[0])):
         return as_text(cell.value).replace("_x000D_", "\r")
     before, grouped, digits, decimals, after = form.groups("")
-    width = len(digits) + len(decimals) + bool(decimals)
-    number = f"{cell.value * (100 if '%' in after else 1):0{width}{',' * (',' in grouped)}.{len(decimals)}f}"
-    return (before + number + after).strip()
+    value = 100 * cell.value if "%" in after else cell.value
+    width, comma = len(digits) + len(decimals) + bool(decimals), "," if "," in grouped else ""
+    return f"{before}{value:0{width}{comma}.{len(decimals)}f}{after}".strip()
 
 
-def from_parquet(raw: bytes, limit: int) -> Records:
+def from_arrow(file: IO[bytes], opening: bytes, account: Account, limit: int) -> Iterator[dict[str, Any]]:
+    """Parquet, Feather, or the stream that `datasets` stores."""
     import pyarrow
-    import pyarrow.parquet
+    from pyarrow import feather, ipc, parquet
 
+    account.format, size = "Parquet" if opening.startswith(b"PAR1") else "Arrow", 0
     try:
-        file = pyarrow.parquet.ParquetFile(io.BytesIO(raw))
-        size = 0
-        check_unpacked_size(sum(file.metadata.row_group(i).total_byte_size for i in range(file.num_row_groups)), limit)
-        number = 0
-        for batch in file.iter_batches(batch_size=256):
+        if account.format == "Parquet":
+            table = parquet.ParquetFile(file)
+            groups = map(table.metadata.row_group, range(table.num_row_groups))
+            check_unpacked_size(sum(group.total_byte_size for group in groups), limit)
+            batches = table.iter_batches(batch_size=256)
+        else:
+            batches = feather.read_table(file).to_batches() if opening.startswith(b"ARROW1") else ipc.open_stream(file)
+        for batch in batches:
             size += batch.nbytes  # dictionary-coded columns grow far past their stated size
             check_unpacked_size(size, limit)
-            for number, record in enumerate(batch.to_pylist(), number + 1):  # noqa: B020
-                yield f"row {number}", record
+            yield from batch.to_pylist()
     except (pyarrow.ArrowException, OSError) as error:
-        raise InputError(f"the Parquet file is damaged or cut short ({error})") from error
+        raise InputError(f"the {account.format} file is damaged or cut short ({error})") from error
 
 
-def from_frame(frame: Any) -> Records:
+def from_frame(frame: Any) -> list[dict[str, Any]]:
     """Rows of a pandas DataFrame; a named index counts as a column."""
     if any(frame.index.names):
         with suppress(ValueError):  # the index repeats a column
             frame = frame.reset_index()
-    cells = frame.astype(object).where(frame.notna(), None)
-    for number, record in enumerate(cells.to_dict("records"), 1):
-        yield f"row {number}", record
+    return frame.astype(object).where(frame.notna(), None).to_dict("records")

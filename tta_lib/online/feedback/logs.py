@@ -1,128 +1,288 @@
 """Feedback that another system collected, as events of a session."""
 
-import logging
-from collections.abc import Mapping
-from typing import Any
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 from tta_lib.data.example import NO_ANSWER, Example, Span
-from tta_lib.data.load import open_records
-from tta_lib.data.reading.account import Account
-from tta_lib.data.reading.answers import locate, stated_cells
-from tta_lib.data.reading.columns import QA_NAMES, Columns
-from tta_lib.data.reading.shapes import rows_of
-from tta_lib.data.reading.tables import as_text
+from tta_lib.data.reading.account import Account, account_of, log
+from tta_lib.data.reading.answers import locate, passage_of, stated_answers
+from tta_lib.data.reading.cells import MISSING, NO, YES, as_list, is_number, leaves, single, word
+from tta_lib.data.reading.columns import ROW_FIELDS, Columns, Field, has_text, option, plain
+from tta_lib.data.reading.rows import Cells, read_rows
 from tta_lib.errors import InputError
-from tta_lib.online.feedback.words import NO_ANSWER_TEXT, meanings, plain
+from tta_lib.online.feedback.words import MEANINGS, NO_ANSWER_TEXT
 from tta_lib.online.queries import NEITHER, SKIP
 from tta_lib.online.store.ledger import place_of
 from tta_lib.revisions import Event
 from tta_lib.seeding import digest
 
-log = logging.getLogger("tta_lib")
-_NAMES = {
-    **{field: QA_NAMES[field] for field in ("id", "question", "context", "start")},
-    "answer": ("answer", "answera", "answer1", "pred", "prediction", "shown", "shownanswer", "response"),
-    "second": ("second", "answerb", "answer2", "secondanswer"),
-    "verdict": (
-        "verdict",
-        "feedback",
-        "rating",
-        "grade",
-        "thumb",
-        "thumbs",
-        "vote",
-        "preference",
-        *QA_NAMES["accepted"],
+_ANSWER = "(model|bot|shown|predicted|system|generated|assistant)?(answer|pred|prediction|response|output|reply)(text)?"
+_CHOSEN = f"chosen({_ANSWER}|text)?|(preferred|winning|better){_ANSWER}|{_ANSWER}(chosen|preferred)"
+_REJECTED = f"rejected({_ANSWER}|text)?|(dispreferred|nonpreferred|losing|worse){_ANSWER}|{_ANSWER}rejected"
+_WON, _SIDE = "(is)?(winner|wins?|won|better|preferred|prefers?)", "(is)?(model|answer|response)?"
+_WHO = "(judge|rater|annotator|reviewer|voter|worker)"
+
+
+def _not_an_object(cell: Any) -> bool:
+    return not isinstance(next(leaves(cell), None), Mapping)
+
+
+FIELDS = ROW_FIELDS | {
+    "answer": Field(f"{_ANSWER}(a|0|1)?|firstanswer|shown|{_CHOSEN}", _not_an_object, main=True),
+    "second": Field(f"{_ANSWER}(b|2)|second(answer)?|{_REJECTED} {_ANSWER}1", has_text, main=True),
+    "verdict": Field(
+        "(user|human)?(verdict|feedback|rating|grade|thumb|vote|preference|judge?ment)s?|winner|preferred"
+        "|iscorrect(answer)?|correct|accepted|approved",
+        has_text,
+        main=True,
+        many=True,
     ),
-    "correction": ("correction", "correctanswer", "rightanswer"),
-    "judge": ("judge", "rater", "annotator", "workerid", "user", "userid"),
+    "a_won": Field(f"{_WON}{_SIDE}(a|1|left)|{_SIDE}(a|1|left){_WON}", _not_an_object),
+    "b_won": Field(f"{_WON}{_SIDE}(b|2|right)|{_SIDE}(b|2|right){_WON}", _not_an_object),
+    "tie": Field(f"({_WON}|is)?(tied?|draw)"),
+    "correction": Field("corrections?|(correct|corrected|right)answer", has_text, many=True),
+    "judge": Field(f"{_WHO}ids? {_WHO}s? {_WHO}names? userids? users? usernames? completedby", has_text, many=True),
+    "time": Field("updatedat timestamps? datetime (created|submitted)at submittime time", has_text, many=True),
+    "date": Field("date", has_text, many=True),
 }
-_PARTLY = ("partly", "partly right", "partly correct", "partially correct", "partial")
+_MARKS = {"a_won": "A", "b_won": "B", "tie": "tie"}
+_GRADES = {each: float(side == 0) for each, side in MEANINGS[1].items() if side is not SKIP}
+_GRADES |= dict.fromkeys(("partly", "partlyright", "partlycorrect", "partiallycorrect", "partial"), 0.5)
+_NOBODY = MISSING | {"anonymous", "unknown", "guest"}
 
 
-class _NotInPassage(Exception):
-    pass
+class Vote(NamedTuple):
+    where: str
+    time: str
+    event: Event
 
 
 def read_log(
-    source: Any, columns: Mapping[str, str] | None, words: Mapping[Any, Any] | None, no_answer: str | None,
-    encoding: str | None,
-) -> list[Event]:  # fmt: skip
-    """An event for each row with a verdict, without the sources' rewards."""
-    name = str(source) if isinstance(source, str) or hasattr(source, "__fspath__") else "The log"
-    names, account = Columns(columns, _NAMES, ("question", "context", "answer", "verdict")), Account(name)
-    own_words = {plain(as_text(word)): meaning for word, meaning in (words or {}).items()}
-    events, lost, where, seen = list[Event](), [], "", set[str]()
-    try:
-        for place, record in open_records(source, names, account, encoding):
-            for where, row in rows_of(place, record, names, account):
-                if not seen:
-                    names.require(row)
-                cells = {field: as_text(row[column]) for field, column in names.choose(row).items()}
-                seen.add(plain(cells.get("verdict", "")))
-                try:
-                    events += filter(None, [_event(cells, own_words, no_answer)])
-                except _NotInPassage:
-                    lost.append(where)
-            where = ""
-    except InputError as error:
-        raise InputError(
-            f"{name}: {where}{': ' * bool(where)}{str(error).rstrip('.')}. Nothing was imported."
-        ) from error
-    if lost:
-        log.warning(
-            "%s: left out %d rows whose answer is not in their passage, the first at %s. If a text stands for "
-            '"no answer", name it with no_answer (--no-answer).', name, len(lost), lost[0],
-        )  # fmt: skip
-    numbers = {word for word in seen if word.lstrip("-").isdigit()}
-    if numbers - set(own_words) and numbers - {"1", "0", "-1"}:  # on a scale to 5, a 1 is no thumbs-up
-        raise InputError(f"{name}: give {min(numbers - set(own_words))} a meaning too, with words (--word).")
+    source: Any,
+    columns: Mapping[str, str] | None = None,
+    words: Mapping[Any, Any] | None = None,
+    no_answer: str | None = None,
+    encoding: str | None = None,
+) -> list[Event]:
+    """An event for each vote that stands, without the sources' rewards. It logs what it understood."""
+    events, account = check_log(source, columns, words, no_answer, encoding)
+    log.warning("%s", account.describe())
     return events
 
 
-def _event(cells: Mapping[str, str], words: Mapping[str, Any], no_answer: str | None) -> Event | None:
-    written, corrected = plain(cells.get("verdict", "")), cells.get("correction", "").strip()
-    example = Example(cells.get("id", ""), cells.get("question", "").strip(), cells.get("context", ""))
-    texts = [cells.get("answer", ""), *filter(str.strip, [cells.get("second", "")])]
-    outcome = (
-        _outcome(written, words, len(texts)) if written else {"choice": NEITHER} if corrected else {"choice": SKIP}
-    )
-    if outcome["choice"] is SKIP:
-        return None
-    if not example.question or not example.context.strip():
-        raise InputError("the question or the passage is empty")
+def check_log(
+    source: Any,
+    columns: Mapping[str, str] | None = None,
+    words: Mapping[Any, Any] | None = None,
+    no_answer: str | None = None,
+    encoding: str | None = None,
+) -> tuple[list[Event], Account]:
+    with account_of(source, "Nothing was imported.") as account:
+        names = Columns(FIELDS, columns)
+        rows = read_rows(source, names, account, encoding)
+        if account.columns and "answer" not in account.columns:
+            raise names.missing("answer")
+        if account.columns and not _has_verdicts(account) and "correction" not in account.columns:
+            raise names.missing("verdict")
+        reader = _VoteReader(account, words or {}, no_answer)
+        votes = [vote for cells in rows for vote in reader.votes(cells)]
+        events = _standing(votes, account)
+        if not events:
+            reasons = "".join(f"; {note.where}: {note.detail}" for note in account.notes[-1:])
+            raise InputError(f"it holds no usable verdict{reasons}")
+    kinds = Counter(map(_kind, events))
+    counts = ", ".join(f"{count:,} {kind}" for kind, count in kinds.most_common())
+    account.result = f"{len(events):,} verdicts ({counts})"
+    return events, account
 
-    def span(text: str, start: str = "") -> Span:
-        if text.strip() in ("", no_answer, NO_ANSWER_TEXT):
+
+def is_log(source: Any, columns: Mapping[str, str], encoding: str | None) -> bool:
+    """Whether it has the columns of verdicts, or the user named one that only a log has."""
+    with suppress(InputError), account_of(source) as account:
+        read_rows(source, Columns(FIELDS, columns), account, encoding)
+    return _has_verdicts(account) or any(columns.get(field) for field in ("verdict", "second", "judge", "correction"))
+
+
+def _has_verdicts(account: Account) -> bool:
+    found = set(account.columns)
+    return "verdict" in found or {"a_won", "b_won"} <= found or bool(_named_winner(account))
+
+
+def _named_winner(account: Account) -> str:
+    """The verdict that the names of the two answers' columns give, as chosen and rejected do."""
+    first, second = (plain(account.columns.get(field, [""])[0]) for field in ("answer", "second"))
+    for side, winner, loser in (("A", first, second), ("B", second, first)):
+        if re.search(f"({_CHOSEN})$", winner) and re.search(f"({_REJECTED})$", loser):
+            return side
+    return ""
+
+
+class _VoteReader:
+    """Takes a log's rows one by one."""
+
+    def __init__(self, account: Account, words: Mapping[Any, Any], no_answer: str | None) -> None:
+        self._account, self._no_answer = account, ("", (no_answer or "").strip(), NO_ANSWER_TEXT)
+        self._words = {word(own): word(meaning) for own, meaning in words.items()}
+        self._numbers = set(filter(is_number, self._words))
+        self._orders: dict[tuple[str, str, frozenset[Span]], list[Span]] = {}
+
+    def votes(self, cells: Cells) -> Iterator[Vote]:
+        verdicts = [single(each) for each in as_list(self._verdict(cells))] or [""]
+        beside = [_for_each(cells, field, len(verdicts)) for field in ("judge", "correction", "time", "date")]
+        for verdict, judge, correction, time, date in zip(verdicts, *beside, strict=True):
+            outcome = self._outcome(verdict, cells) or ({"choice": NEITHER} if correction else {})
+            if not outcome:
+                self._account.add("skipped", "it has no verdict")
+            elif event := self._event(cells, outcome, correction, bool(verdict.strip())):
+                if word(judge) not in _NOBODY:
+                    event["judge"] = re.sub(r"^(\d+)\.0$", r"\1", judge)
+                dated = f"{date} {time}".strip() if re.match(r"\d+:|$", time) else time
+                yield Vote(self._account.place, dated, event)
+
+    def _verdict(self, cells: Cells) -> Any:
+        """From its own column, from a column for each side, or from the answers' names."""
+        if "verdict" in self._account.columns:
+            return cells.get("verdict")
+        marks = {meaning: word(single(cells.get(field))) for field, meaning in _MARKS.items()}
+        marked = [meaning for meaning, mark in marks.items() if mark not in NO | MISSING]
+        if len(marked) > 1 or any(marks[meaning] not in YES | {"x"} for meaning in marked):
+            raise InputError(f"its winner columns hold {marks}; one should hold 1, and the others 0")
+        return marked or _named_winner(self._account)
+
+    def _outcome(self, verdict: str, cells: Cells) -> Event:
+        written = word(verdict)
+        own, meaning = written in self._words, self._words.get(written, written)
+        if not own and written in MISSING:
+            return {}
+        if MEANINGS[1].get(meaning) is SKIP:
+            return {"choice": SKIP}
+        if "second" in self._account.columns and meaning in MEANINGS[2]:
+            return {"choice": MEANINGS[2][meaning]}
+        grade = _GRADES.get(meaning)
+        if own and re.fullmatch(r"0?\.\d+", meaning):
+            grade = float(meaning)
+        if grade is None:
+            raise _unclear(verdict, "has no known meaning")
+        if not own and single(cells.get("second")).strip():
+            raise _unclear(verdict, "stands beside two answers, so it may name one of them or judge the first")
+        if is_number(written):
+            self._numbers.add(written)
+        # On a scale to 5, a 1 is no thumbs-up. Beside -1, a 0 is often "not rated".
+        for number in sorted(self._numbers - set(self._words)):
+            if self._numbers - {"1", "0", "-1"} or (number == "0" and "-1" in self._numbers):
+                raise _unclear(number, f"could mean several things among {', '.join(sorted(self._numbers))}")
+        return {"choice": 0 if grade == 1 else NEITHER, "grade": grade}
+
+    def _event(self, cells: Cells, outcome: Event, correction: str, judged: bool) -> Event | None:
+        fields = ["answer", "second"] if "second" in self._account.columns and "grade" not in outcome else ["answer"]
+        context, _ = passage_of(cells.get("context"), [cells.get(field) for field in fields], self._account.add)
+        example = Example(single(cells.get("id")), single(cells.get("question")).strip(), context)
+        if not example.question or not context.strip():
+            self._account.add("skipped", "the question or the passage is empty")
+            return None
+        if outcome["choice"] is NEITHER and not judged and not single(cells.get("second")).strip():
+            fields = ["answer"]
+        starts = {"answer": cells.get("start")}
+        shown = [span for field in fields if (span := self._span(example, cells.get(field), starts.get(field)))]
+        right = self._span(example, correction, None, "correction") if correction else None
+        if len(shown) < len(fields) or not (judged or right):
+            return None
+        # Both orders of a pair are one query.
+        order = self._orders.setdefault((example.question, context, frozenset(shown)), shown)
+        if order != shown and len(order) == len(shown) and outcome["choice"] in (0, 1):
+            outcome = {"choice": 1 - outcome["choice"]}
+        places = [[span.start, span.end] for span in (order if len(order) == len(shown) else shown)]
+        event = {"event": "logged", "query": f"log-{digest(example.question, context, places)[:12]}", **outcome}
+        event |= {"example": example.id, "question": example.question, "passage": context, "candidates": places}
+        return event | {"correction": [right.start, right.end]} if right else event
+
+    def _span(self, example: Example, cell: Any, starts: Any, what: str = "answer") -> Span | None:
+        (text, start), *more = stated_answers(cell, starts, example.context) or [("", None)]
+        if more:
+            raise InputError(f"it has {len(more) + 1} answers in one cell, and a verdict is about one")
+        if text.strip() in self._no_answer:
             return NO_ANSWER
-        if not (found := locate(example.context, *stated_cells([text], start)[0], lambda *_: None, respace=True)):
-            raise _NotInPassage
-        return found[0] if start.strip() else place_of(text, example)
-
-    # A thumb is about the first answer alone.
-    shown = [span(texts[0], cells.get("start", "")), *(span(text) for text in texts[1:] if "grade" not in outcome)]
-    places = [[each.start, each.end] for each in shown]
-    event = {"event": "logged", "query": f"log-{digest(example.question, example.context, places)[:12]}", **outcome}
-    event |= {"example": example.id, "question": example.question, "passage": example.context, "candidates": places}
-    if corrected:
-        event["correction"] = [span(corrected).start, span(corrected).end]
-    return event | ({"judge": judge} if (judge := cells.get("judge", "").strip()) else {})
+        if found := locate(example.context, text, start, respace=True):
+            return place_of(text, example) if start is None else found[0]
+        hint = "if it stands for no answer, say so with no_answer (--no-answer)"
+        self._account.add("skipped", f"the {what} {text[:60]!r} is not in the passage; {hint}")
+        return None
 
 
-def _outcome(written: str, words: Mapping[str, Any], answers: int) -> Event:
-    meaning = plain(words.get(written, written))
-    on_one = {word: float(side == 0) for word, side in meanings(1).items() if side is not SKIP} | dict.fromkeys(
-        _PARTLY, 0.5
-    )
-    if meaning == SKIP or (answers == 2 and meaning in meanings(2)):
-        return {"choice": meanings(2)[meaning]}
-    grade = on_one.get(meaning)
-    if grade is None and written in words and meaning.replace(".", "", 1).isdigit() and float(meaning) <= 1:
-        grade = float(meaning)
-    if grade is None:
+def _for_each(cells: Cells, field: str, votes: int) -> list[str]:
+    """A field's text for each of a row's votes."""
+    texts = [single(each).strip() for each in as_list(cells.get(field))] or [""]
+    if len(texts) == votes:
+        return texts
+    if len(texts) > 1 or (field == "judge" and texts[0]):
         raise InputError(
-            f"the verdict {written!r} has no known meaning. Give it one with words={{{written!r}: 'right'}} "
-            f"(--word {written}=right): right, partly, wrong, a grade from 0 to 1 or skip; for two answers A, B, "
-            "both right, both wrong or tie"
+            f"it has {votes} verdicts, but {len(texts)} in the column of the {field}. Name another column, or none "
+            f"with {option(field, '')}"
         )
-    return {"choice": 0 if grade == 1 else NEITHER, "grade": grade}
+    return texts * votes
+
+
+def _unclear(verdict: str, problem: str) -> InputError:
+    return InputError(
+        f"the verdict {verdict[:60]!r} {problem}. Say what it means with words={{{verdict[:60]!r}: MEANING}} "
+        "(--word WORD=MEANING): right, partly, wrong, a grade from 0 to 1 or skip; for two answers A, B, both right, "
+        "both wrong or tie"
+    )
+
+
+def _standing(votes: list[Vote], account: Account) -> list[Event]:
+    """Each named judge's latest vote on a query, and every unnamed vote."""
+    cast: dict[Any, list[Vote]] = defaultdict(list)
+    equals = Counter[str]()
+    for number, vote in enumerate(votes):
+        cast[vote.event["query"], vote.event.get("judge", number)].append(vote)
+        if "judge" not in vote.event:  # a mark that tells it from its equals, and is the same at every import
+            row = digest(vote.time, *(vote.event.get(key) for key in ("query", "example", "choice", "grade")))
+            if equals[row] or vote.time or vote.event["example"]:
+                vote.event["vote"] = f"{row[:8]}-{equals[row]}"
+            equals[row] += 1
+    events = []
+    for own in cast.values():
+        latest = _latest(own)
+        for vote in own:
+            if vote is not latest:
+                account.add("skipped", "its judge voted on this again later", vote.where)
+        if latest.event["choice"] is SKIP:
+            account.add("skipped", "its verdict is to skip", latest.where)
+        else:
+            events.append(latest.event)
+    return events
+
+
+def _latest(votes: list[Vote]) -> Vote:
+    """By their times if they have any, and else by the order of the rows."""
+    if not all(vote.time for vote in votes) or all(vote.event == votes[0].event for vote in votes):
+        return votes[-1]
+    with suppress(ValueError, OverflowError):
+        one, other = (max(reversed(votes), key=lambda v: _moment(v.time, first)) for first in (False, True))
+        if one is other:
+            return one
+    raise InputError(
+        f"{votes[-1].where}: its judge voted on this before, and the times {[vote.time for vote in votes]} do not show "
+        f"which vote is later. Write them as 2025-03-04 09:10, or go by the rows' order with {option('time', '')}"
+    )
+
+
+def _moment(time: str, day_first: bool) -> float:
+    import pandas as pd
+
+    if re.fullmatch(r"\d{8,}(\.\d+)?", time):
+        return float(time)
+    year_first = re.match(r"\d{4}", time)
+    return pd.to_datetime(time, format="mixed", dayfirst=day_first and not year_first, utc=True).timestamp()
+
+
+def _kind(event: Event) -> str:
+    if "grade" in event:
+        return {1: "right", 0: "wrong"}.get(event["grade"], "partly right")
+    if len(event["candidates"]) == 1:
+        return "corrected"
+    return "preferred" if event["choice"] in (0, 1) else "tied"

@@ -1,33 +1,34 @@
 """Pending queries as a spreadsheet, and the filled-in sheet as verdicts."""
 
 import csv
-import logging
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from tta_lib.data.example import NO_ANSWER, Span
-from tta_lib.data.reading.account import Account
-from tta_lib.data.reading.columns import Columns, is_number
-from tta_lib.data.reading.records import read_records
-from tta_lib.data.reading.tables import as_text
+from tta_lib.data.reading.account import account_of, log
+from tta_lib.data.reading.cells import as_text, is_number, unguarded, word
+from tta_lib.data.reading.columns import Columns, Field, plain
+from tta_lib.data.reading.rows import read_rows
 from tta_lib.disk import FORMAT, PathLike, check_format, inert_cell, written_aside
 from tta_lib.errors import InputError
-from tta_lib.online.feedback.words import BUTTONS, NO_ANSWER_TEXT, meanings, plain, sides, worded
-from tta_lib.online.queries import SKIP, Choice, Query, Verdict
+from tta_lib.online.feedback.words import BUTTONS, MEANINGS, NO_ANSWER_TEXT, sides, worded
+from tta_lib.online.queries import SKIP, Query, Verdict
 from tta_lib.online.store.ledger import Ledger, place_of
 from tta_lib.revisions import Event
 
-log = logging.getLogger("tta_lib")
 HEADER = ("id", "question", "answer_a", "answer_b", "verdict", "correction", "passage", "allowed", "judge", "format")
 _WIDTHS = (14, 40, 28, 28, 15, 24, 100, 24, 12, 7)
 _HINTS = {1: "right, wrong or skip", 2: "A, B, both right, both wrong, tie or skip"}
 _ALL_HINTS = (*_HINTS.values(), "A, B, tie or skip")  # format 1 had these in a column named "write"
-_COLUMNS = Columns(
-    names={**{name: (name.replace("_", ""),) for name in HEADER}, "allowed": ("allowed", "write")},
-    required=("id", "verdict"),
-)
+_FIELDS = {
+    name: Field("allowed write" if name == "allowed" else plain(name), holds=lambda _: True, main=True)
+    for name in HEADER
+}
+_UNNAMED = "sheet "
+"""With the file's name, it is the judge of the rows that name none."""
+_WHOSE = "put the judge's name in the judge column, or pass it as `judge`"
 _CELL_CHARACTERS = 32_000  # Excel's limit is 32,767
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
@@ -50,20 +51,10 @@ def write_queries(path: PathLike, queries: Sequence[Query], seed: int, judge: st
 
 def _row(query: Query, seed: int, judge: str) -> list[str]:
     shown = [query.candidates[index] for index in sides(query, seed)]
-    first, second = ([span.text or NO_ANSWER_TEXT for span in shown] + [""])[:2]
-    passage, verdict = _excerpt(query.example.context, shown), "tie" * query.identical
-    return [
-        query.id,
-        query.example.question,
-        first,
-        second,
-        verdict,
-        "",
-        passage,
-        _HINTS[len(shown)],
-        judge,
-        str(FORMAT),
-    ]
+    first, second, *_ = (*(span.text or NO_ANSWER_TEXT for span in shown), "")
+    passage, hint = _excerpt(query.example.context, shown), _HINTS[len(shown)]
+    verdict = "tie" if query.identical else ""
+    return [query.id, query.example.question, first, second, verdict, "", passage, hint, judge, str(FORMAT)]
 
 
 def _excerpt(context: str, spans: list[Span]) -> str:
@@ -103,78 +94,88 @@ def _write_workbook(rows: list[list[str]], path: Path) -> None:
 
 
 class Row(NamedTuple):
-    query: str
-    judge: str
-    choice: int | Choice | None
-    correction: Span | None
-    automatic: bool
-    """The tie that the sheet came with, between two equal answers."""
+    event: Event
 
-    def events(self, ledger: Ledger) -> Iterator[Event | None]:
-        """Each is made when it is asked for, as the second depends on whether the first was recorded."""
-        if self.choice is not None:
-            event = ledger.verdict_event(self.query, self.choice, self.judge)
-            yield event and event | ({"automatic": True} if self.automatic else {})
-        if self.correction:
-            yield ledger.correction_event(self.query, self.correction, self.judge)
+    def events(self, ledger: Ledger) -> Iterator[Event]:
+        yield self.event
 
 
 def read_verdicts(path: PathLike, ledger: Ledger, seed: int, judge: str = "") -> list[Row]:
-    """The rows that are new to the ledger."""
-    path, where = Path(path).expanduser(), ""
-    rows: dict[tuple[str, str], Row] = {}
-    try:
-        for place, record in read_records(path, _COLUMNS, Account(str(path))):
-            where = f"{place}: "
-            cells = {field: _as_typed(record[column]) for field, column in _COLUMNS.require(record).items()}
-            row = _read_row(cells, ledger, seed, judge)
-            if row and rows.setdefault(row[:2], row) != row:
-                raise InputError(f"it contradicts an earlier row for {row.query}")
-            where = ""
-    except InputError as error:
-        raise InputError(f"{path}: {where}{str(error).rstrip('.')}. No verdict was imported.") from error
-    if rows and "answer_a" not in cells:
+    return [Row(event) for event in read_sheet(path, ledger, seed, judge)]
+
+
+def read_sheet(path: PathLike, ledger: Ledger, seed: int, judge: str = "") -> list[Event]:
+    """An event for each row that is new to the ledger."""
+    path = Path(path).expanduser()
+    judged: dict[tuple[str, str], Event | None] = {}
+    with account_of(path, "No verdict was imported.") as account:
+        for row in read_rows(path, Columns(_FIELDS, required=("id", "verdict")), account):
+            cells = {field: as_text(cell).strip() for field, cell in row.items()}
+            written, correction = _typed_in(cells)
+            if not written and not correction:
+                continue
+            query, who = ledger.find(cells["id"].lower()), cells.get("judge") or judge or _UNNAMED + path.stem
+            event = _event(query, _order_in(cells, query, seed), written, correction, who, ledger)
+            if query.identical and word(written) == "tie" and not correction:  # the sheet came with it
+                event = event | {"automatic": True} if event and query.id not in ledger.said else None
+            elif judged.get((query.id, who), event) != event:
+                raise InputError(f"it contradicts an earlier row for {query.id}. If it is another person's, {_WHOSE}")
+            elif who.startswith(_UNNAMED):
+                _require_no_other_unnamed(query, who, (query.id, who) in judged, ledger)
+            judged[query.id, who] = event or judged.get((query.id, who))
+    events = list(filter(None, judged.values()))
+    if judged and "answer_a" not in account.columns:
         log.warning("%s has no answer columns, so A and B are taken as this session shows them.", path)
-    return [row for row in rows.values() if any(row.events(ledger))]
+    if known := len(judged) - len(events):
+        log.warning("%s: %d rows were known already. If they are another person's, %s.", path, known, _WHOSE)
+    return events
 
 
-def _as_typed(cell: object) -> str:
-    text = as_text(cell).strip()
-    return text[1:].strip() if text.startswith("'") and inert_cell(text[1:]) == text else text
+def _typed_in(cells: Mapping[str, str]) -> tuple[str, str]:
+    """A row's verdict and its correction, wherever they were typed."""
+    counts = all(is_number(cells.get(name) or 0) for name in ("verdict", "correction", "answer_a"))
+    if counts and not re.fullmatch(r"(?i)\w+-[\da-f]{6,}", cells["id"]):
+        return "", ""  # totals or remarks under the table
+    if word(cells.get("format")).isdigit():
+        check_format(int(word(cells["format"])), Path("the sheet"))
+    among_hints = re.sub("|".join(_ALL_HINTS), "", cells.get("allowed", ""), flags=re.IGNORECASE).strip()
+    written, correction = cells["verdict"] or among_hints, cells.get("correction", "")
+    both = [word(written), word(among_hints or written)]
+    if not any(len({words.get(each, each) for each in both}) == 1 for words in MEANINGS.values()):
+        raise InputError(f"it has two verdicts, {written!r} and {among_hints!r}")
+    if not correction and (given := re.fullmatch(r"(?is)(?:answer|correction)\s*:(.+)|(\(?no answer\)?)", written)):
+        return "", (given[1] or given[2]).strip()
+    return written, correction
 
 
-def _read_row(cells: Mapping[str, str], ledger: Ledger, seed: int, judge: str) -> Row | None:
-    if not re.match(r"q\d+-", cells["id"]) and (not cells["verdict"] or is_number(cells["verdict"])):
-        return None  # totals or remarks under the table
-    if cells.get("format", "").isdigit():
-        check_format(int(cells["format"]), Path("the sheet"))
-    # People also type into the column of hints.
-    typed = [cells["verdict"], re.sub("|".join(_ALL_HINTS), "", cells.get("allowed", "")).strip()]
-    written, correction = typed[0] or typed[1], cells.get("correction", "")
-    if not written and not correction:
-        return None
-    query, judge = ledger.find(cells["id"]), cells.get("judge") or judge
-    order, words = _order_in(cells, query, seed), meanings(len(query.candidates))
-    if all(typed) and words.get(plain(typed[0]), typed[0]) != words.get(plain(typed[1]), typed[1]):
-        raise InputError(f"it has two verdicts, {typed[0]!r} and {typed[1]!r}")
-    if (given := re.fullmatch(r"(?is)(?:answer|correction)\s*:(.+)|(\(?no answer\)?)", written)) and not correction:
-        written, correction = "", given[1] or given[2]
-    if written and plain(written) not in words:
+def _require_no_other_unnamed(query: Query, who: str, repeated: bool, ledger: Ledger) -> None:
+    """Two verdicts without a name may be one person's, brought twice, or two people's."""
+    judges = {e.get("judge", "") for e in ledger.said.get(query.id, ()) if e["choice"] != SKIP and "automatic" not in e}
+    others = sorted(other for other in judges - {who} if not other or other.startswith(_UNNAMED))
+    if repeated or (others and who not in judges):
+        same = f", which is {others[-1]!r} for the same person" if any(others) else ""
+        raise InputError(f"{query.id} has a verdict without a name already. To say whose this one is, {_WHOSE}{same}")
+
+
+def _event(query: Query, order: list[int], written: str, correction: str, judge: str, ledger: Ledger) -> Event | None:
+    side = MEANINGS[len(order)].get(word(written))
+    if written and side is None:
         raise InputError(
             f"the verdict {written!r} is none of {_HINTS[len(order)]}. To give the right answer, copy it into the "
             "correction column"
         )
-    side = words.get(plain(written))
     choice = order[side] if isinstance(side, int) else side
-    if choice is not None and (earlier := ledger.own_choice(query.id, judge)) not in (None, SKIP, choice):
-        assert earlier is not None
-        raise InputError(
-            f"{written!r} contradicts the earlier verdict {worded(Verdict(query, earlier), order)!r}. If this is "
-            "another person's sheet, put their name in the judge column"
-        )
-    none = plain(correction).strip("()") == "no answer"
-    span = NO_ANSWER if none else place_of(correction, query.example, query.candidates) if correction else None
-    return Row(query.id, judge, choice, span, query.identical and plain(written) == "tie")
+    if correction and choice is SKIP:
+        choice = None
+    earlier = ledger.own_choice(query.id, judge)
+    if choice is not None and earlier is not None and earlier not in (SKIP, choice):
+        before = worded(Verdict(query, earlier), order)
+        raise InputError(f"{written!r} contradicts the earlier verdict {before!r}. If it is another person's, {_WHOSE}")
+    if not correction:
+        return ledger.verdict_event(query.id, choice, judge)
+    span = NO_ANSWER if word(correction) == "noanswer" else place_of(correction, query.example, query.candidates)
+    event = ledger.correction_event(query.id, span, judge)
+    return event if event is None or choice is None else event | {"choice": choice}
 
 
 def _order_in(cells: Mapping[str, str], query: Query, seed: int) -> list[int]:
@@ -199,4 +200,4 @@ def _order_in(cells: Mapping[str, str], query: Query, seed: int) -> list[int]:
 
 
 def _alike(cell: str, text: str) -> bool:
-    return plain(cell) == plain(_as_typed(_inert(text)))
+    return word(cell) == word(unguarded(_inert(text)))

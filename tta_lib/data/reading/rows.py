@@ -1,0 +1,110 @@
+"""The one reader of questions, logs and sheets: from any source to the fields of each row."""
+
+from collections import deque
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from tta_lib.data.reading.account import Account
+from tta_lib.data.reading.cells import as_list, parsed, paths
+from tta_lib.data.reading.columns import Columns, is_set, is_withdrawn, option
+from tta_lib.data.reading.records import open_records
+from tta_lib.errors import InputError
+
+Cells = dict[str, Any]
+_CHILDREN = {"data": "item", "paragraphs": "paragraph", "qas": "question"}
+
+
+def read_rows(source: Any, columns: Columns, account: Account, encoding: str | None = None) -> Iterator[Cells]:
+    """Each row's cells by field. `account.columns` is known at once, and `account.place` follows the rows.
+
+    The columns are chosen over all rows, so the cells that a field may need are held until the source ends.
+    """
+    rows: deque[tuple[str, Cells]] = deque()
+    texts: dict[str, str] = {}  # one copy of a passage, however many rows repeat it
+    for place, record in open_records(source, columns, account, encoding):
+        for where, row in _rows_of(place, record, {}, columns):
+            kept = ((column, cell) for column, cell in paths(row) if columns.observe(column, cell))
+            rows.append((where, {c: texts.setdefault(v, v) if isinstance(v, str) else v for c, v in kept}))
+    if not rows:
+        return iter(())
+    layouts = {present: columns.choose(present) for present in dict.fromkeys(tuple(row) for _, row in rows)}
+    for field in columns.fields:
+        if found := [column for layout in layouts.values() for column in layout.get(field, ())]:
+            account.columns[field] = list(dict.fromkeys(found))
+        elif field in columns.required:
+            raise columns.missing(field)
+
+    def by_field() -> Iterator[Cells]:
+        while rows:
+            account.place, row = rows.popleft()
+            cells = {field: _one_of(row, rivals, field) for field, rivals in layouts[tuple(row)].items()}
+            if standing := _without_withdrawn(cells, columns, account):
+                yield standing
+        account.place = ""
+
+    return by_field()
+
+
+def _one_of(row: Cells, rivals: list[str], field: str) -> Any:
+    if len(rivals) > 1 and any(row[column] != row[rivals[0]] for column in rivals):
+        meant = "passage" if field == "context" else field
+        raise InputError(
+            f"the columns {' and '.join(map(repr, rivals))} could each be the {meant}. Name it with {option(field)}"
+        )
+    return row[rivals[0]]
+
+
+def _without_withdrawn(cells: Cells, columns: Columns, account: Account) -> Cells | None:
+    """A status takes out its row or, if there is one for each judge, that judge's part of it."""
+    for field, ends in (("status", is_withdrawn), ("cancelled", is_set)):
+        gone = [ends(mark) for mark in as_list(cells.get(field))]
+        if any(gone):
+            account.add("skipped", f"rejected or cancelled according to {account.columns[field][0]!r}")
+            if all(gone):
+                return None
+            for name, cell in cells.items():
+                if columns.fields[name].many and len(items := as_list(cell)) == len(gone):
+                    cells[name] = [item for item, out in zip(items, gone, strict=True) if not out]
+    return cells
+
+
+def _rows_of(where: str, record: Any, inherited: Cells, columns: Columns) -> Iterator[tuple[str, Cells]]:
+    """The rows in a record. Those inside it, such as a paragraph's questions, inherit its other fields."""
+    if isinstance(record, list):
+        record = {"data": record}
+    if not isinstance(record, Mapping):
+        raise InputError(f"{where or 'the top level'} holds a {type(record).__name__} where an object is expected")
+    if not where and (table := _written_by_pandas(record, columns)):
+        record = {"data": table}
+    key = None if columns.complete(record) else _key_of_rows(record, columns)
+    if key is not None:
+        shared = inherited | {name: cell for name, cell in record.items() if name not in (key, "id", "qid")}
+        for number, item in enumerate(as_list(record[key]), 1):
+            yield from _rows_of(f"{where}, {_CHILDREN.get(key, 'item')} {number}".lstrip(", "), item, shared, columns)
+    elif set(record) != {"header"}:  # MRQA's first line
+        yield where or "item 1", {**inherited, **record}
+
+
+def _key_of_rows(record: Mapping[str, Any], columns: Columns) -> str | None:
+    for key, cell in record.items():
+        if isinstance(items := parsed(cell), list):
+            first = next(iter(items), None)
+            if key in _CHILDREN or (isinstance(first, Mapping) and columns.found_in(first) > columns.found_in(record)):
+                return key
+    return None
+
+
+def _written_by_pandas(record: Mapping[str, Any], columns: Columns) -> list[Any]:
+    """The rows of a whole table in one object: column by column, row by row, or as `columns` and `data`."""
+    if isinstance(record.get("columns"), list) and isinstance(record.get("data"), list):
+        return [dict(zip(record["columns"], as_list(row), strict=False)) for row in record["data"]]
+    parts = {name: parsed(part) for name, part in record.items()}
+    if all(isinstance(part, Mapping) and columns.complete(part) for part in parts.values()):
+        return list(parts.values())
+    by_number = all(isinstance(part, Mapping) and "".join(map(str, part)).isdigit() for part in parts.values())
+    if not by_number and not (columns.complete(record) and all(isinstance(p, list | Mapping) for p in parts.values())):
+        return []
+    table = {name: part if isinstance(part, Mapping) else dict(enumerate(part)) for name, part in parts.items()}
+    if len({len(column) for column in table.values()}) > 1:
+        raise InputError("its columns differ in length")
+    return [{name: column.get(at) for name, column in table.items()} for at in next(iter(table.values()))]

@@ -14,7 +14,7 @@ from tta_lib.models.reader import Fit
 from tta_lib.online.feedback.simulated import SimulatedUser
 from tta_lib.online.methods import challenger, rivals, robust
 from tta_lib.online.methods.policies import DiscountedCoUCB, DiscountedUCB
-from tta_lib.online.methods.table import METHODS
+from tta_lib.online.methods.table import BUILT_IN, METHODS
 from tta_lib.online.queries import Query, Verdict
 
 EXAMPLE = Example("a", "Q", "aa bb cc aa bb", ["aa bb"], [Span(0, 5, "aa bb"), Span(6, 8, "cc")])
@@ -151,7 +151,7 @@ def test_noise_moves_a_verdict_to_either_other_one():
     ],
 )
 def test_who_is_credited_and_who_learns_what(name, given, credit, learners, span):
-    method = METHODS[name]
+    method = BUILT_IN[name]
     lesson = method.teach(given)
     assert (method.credit(given), list(method.learners(given, None)), lesson and lesson.spans[0]) == (
         credit,

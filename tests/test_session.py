@@ -11,12 +11,12 @@ from helpers import contents, drive, questions, scripted, weights
 
 from tta_lib import NEITHER, NO_ANSWER, SKIP, Example, Reader, Session, TTAError
 from tta_lib.models.reader import Lesson
-from tta_lib.online.methods.table import METHODS
+from tta_lib.online.methods.table import BUILT_IN
 
 STREAM = questions(24)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", [name for name in BUILT_IN if name != "gold"])
 def test_every_method_resumes_to_the_same_state(open_session, method):
     whole = drive(open_session("whole", method, dropout=True), STREAM)
     first = drive(open_session("parts", method, dropout=True), STREAM[:8])
@@ -26,7 +26,7 @@ def test_every_method_resumes_to_the_same_state(open_session, method):
     second = drive(open_session("parts", method, dropout=True), STREAM)
     assert weights(second) == weights(whole)
     assert second.verdicts == whole.verdicts and second.answer(STREAM) == whole.answer(STREAM)
-    assert any(reader.steps for reader in whole.pool.readers) == (METHODS[method].teach is not None)
+    assert any(reader.steps for reader in whole.pool.readers) == (BUILT_IN[method].teach is not None)
 
 
 def test_a_step_is_equation_seven_and_idle_models_stay(open_session, sources):
@@ -48,6 +48,14 @@ def test_a_step_is_equation_seven_and_idle_models_stay(open_session, sources):
         for name, parameter in reader.trainable.items():
             moment = reader.optimiser.state[parameter]["exp_avg"]
             torch.testing.assert_close(10 * moment, plain.get_parameter(name).grad, atol=1e-5, rtol=1e-4)
+
+
+def test_an_ablation_is_not_offered_and_gold_is_no_method_for_a_session(open_session):
+    with pytest.raises(TTAError, match="Valid: .*challenger-robust") as refusal:
+        open_session(method="challenger-no")
+    assert "no-merge" not in str(refusal.value)
+    with pytest.raises(TTAError, match="gold answers"):
+        open_session(method="gold")
 
 
 def test_an_unknown_event_is_an_error(open_session):

@@ -13,7 +13,7 @@ from tta_lib.errors import InputError
 from tta_lib.models.reader import Reader
 from tta_lib.models.settings import ModelSettings
 from tta_lib.online.methods.definition import Method
-from tta_lib.online.methods.table import METHODS, built_in
+from tta_lib.online.methods.table import BUILT_IN, built_in
 from tta_lib.online.pool import Pool, Source
 from tta_lib.online.settings import SessionSettings
 from tta_lib.online.store import run_folder
@@ -132,9 +132,11 @@ def _resolve(
 ) -> tuple[Method, SessionSettings]:
     if config and not {"method", "sources"} <= set(config):
         raise InputError(f"{folder} holds a run that is not a feedback session.")
-    if method is None and config and config["method"] not in METHODS:
+    if method is None and config and config["method"] not in BUILT_IN:
         raise InputError(f"{folder} uses your own method {config['method']!r}. Pass that Method as method=.")
     chosen = method if isinstance(method, Method) else built_in(method or (config["method"] if config else "co-ucb"))
+    if chosen.uses_labels:
+        raise InputError(f"{chosen.name} learns from gold answers, which never enter a session. Use `tta adapt`.")
     SessionSettings.parse(dict.fromkeys(given))  # a misspelt name is refused even with the value None
     given = {name: value for name, value in given.items() if value is not None}
     if not config:

@@ -188,7 +188,7 @@ CHALLENGER = Method(
     defaults={"average": 0.95, "batch_size": 8},
     serve=first_candidate,
 )
-_WITHOUT = (
+WITHOUT = (
     CHALLENGER.variant("no-merge", policy=Elimination),
     CHALLENGER.variant("no-distinct", show=partial(champion_and_challenger, distinct_below=2)),
     CHALLENGER.variant("no-posterior-credit", credit=overlap_with_winner),
@@ -197,5 +197,4 @@ _WITHOUT = (
     CHALLENGER.variant("no-average", defaults={"batch_size": 8}),
     CHALLENGER.variant("no-small-batch", defaults={"average": 0.95}),
 )
-ROWS = (CHALLENGER, *_WITHOUT)
-ABLATIONS = tuple(method.name for method in _WITHOUT)
+ABLATIONS = tuple(method.name for method in WITHOUT)

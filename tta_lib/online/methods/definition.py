@@ -115,6 +115,8 @@ class Method:
     """The method whose tuned learning rate it takes, so that the two differ in one thing."""
     parameters: Mapping[str, Any] = field(default_factory=dict)
     """Its own settings and their defaults. Each goes, as a keyword, to every part that has an argument of that name."""
+    uses_labels: bool = False
+    """It is fine-tuned on the stream's gold answers, as a ceiling. Only a simulated run can use it."""
 
     def changed_parameters(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """Those that differ from their defaults, each converted to its default's type."""
@@ -167,11 +169,9 @@ class Method:
 
     def passes(self, sources: int) -> int:
         """About how many models read each question of a stream. A method that starts with more soon has two."""
-        return (
-            min(2, len(self.with_parameters({}).policy(sources, 0).select()))
-            if self.learns or self.uses_feedback
-            else 0
-        )
+        if not self.learns and not self.uses_feedback:
+            return 0
+        return min(2, len(self.with_parameters({}).policy(sources, 0).select()))
 
 
 _PARTS = ("policy", "show", "credit", "teach", "learners", "merge", "serve")

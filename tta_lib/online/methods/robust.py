@@ -49,8 +49,7 @@ ROBUST = replace(
     teach=sides_lesson,
     defaults=_DEFAULTS,
 )
-ROWS = (
-    ROBUST,
+WITHOUT = (
     ROBUST.variant("no-side-loss", teach=posterior_lesson),
     ROBUST.variant("no-winner-credit", credit=expected_overlap),
     ROBUST.variant("no-small-batch", defaults=_DEFAULTS | {"batch_size": 16}),

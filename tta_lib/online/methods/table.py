@@ -20,8 +20,8 @@ _ROWS = (
     _CO_UCB,
     Method("co-ucb-no-collab", CoUCB, learners=winner_only, parameters=_EXPLORES),
     # Ours.
-    *challenger.ROWS,
-    *robust.ROWS,
+    challenger.CHALLENGER,
+    robust.ROBUST,
     _UCB.variant("discounted", policy=DiscountedUCB),
     _CO_UCB.variant("discounted", policy=DiscountedCoUCB),
     # Rivals.
@@ -34,14 +34,18 @@ _ROWS = (
     Method("pseudo-label", Fixed, teach=lessons.imitate_self, uses_feedback=False),
     Method("weight-average", Fixed, teach=None, combine="weights", uses_feedback=False),
     Method("ensemble", rivals.Everyone, show=vote, depth=20, teach=None, combine="votes", uses_feedback=False),
+    Method("gold", Fixed, uses_feedback=False, uses_labels=True),
 )
 METHODS = {method.name: method for method in _ROWS}
+"""What users choose from."""
+ABLATIONS = {method.name: method for method in (*challenger.WITHOUT, *robust.WITHOUT)}
+BUILT_IN = METHODS | ABLATIONS
 
 
 def built_in(name: str) -> Method:
-    if name not in METHODS:
+    if name not in BUILT_IN:
         raise unknown("method", name, METHODS)
-    return METHODS[name]
+    return BUILT_IN[name]
 
 
 def find_method(reference: str) -> Method:

@@ -14,9 +14,9 @@ import numpy as np
 import pandas as pd
 
 from tta_lib import Example, Reader, Session
+from tta_lib.data import qa_from_hf
 from tta_lib.data.downloads import fetch
 from tta_lib.data.metrics import score_answer
-from tta_lib.data.reading.cells import as_list
 from tta_lib.disk import write_json
 from tta_lib.intervals import paired_bootstrap
 
@@ -25,19 +25,10 @@ VARIANTS = {"all ratings": {}, "approved rows": {"Partially Correct": "skip", "W
 RATES, TUNING_ROWS, TUNING_QUESTIONS = (2.5e-5, 1e-4), 320, 200
 
 
-def rows(name: str, data_dir: str) -> pd.DataFrame:
-    return pd.read_json(fetch(f"feedback/{name}.jsonl.gz", data_dir), lines=True, dtype=False)
-
-
-def labelled(frame: pd.DataFrame, log: pd.DataFrame) -> list[Example]:
-    """Without the questions that the log also has. An empty first annotation means that there is no answer."""
+def unlogged(name: str, data_dir: str, log: pd.DataFrame) -> list[Example]:
+    """A file's labelled questions, without those that the log also has."""
     logged = set(log["question"].str.strip().str.casefold())
-    examples = []
-    for row in frame.to_dict("records"):
-        answers = [text for text in (row["annotation"], *as_list(row.get("annotations"))) if text and row["annotation"]]
-        if row["question"].strip().casefold() not in logged:
-            examples.append(Example(row["id"], row["question"], row["context"], tuple(answers), (), not answers))
-    return examples
+    return [e for e in qa_from_hf.read(fetch(name, data_dir)) if e.question.strip().casefold() not in logged]
 
 
 def scores(
@@ -65,8 +56,8 @@ def main() -> None:
     parser.add_argument("--data-dir", default="")
     parser.add_argument("--only", choices=VARIANTS, help="one variant, to run the two side by side first")
     args = parser.parse_args()
-    log = rows("train-data-round1to9", args.data_dir)
-    dev, test = (labelled(rows(name, args.data_dir), log) for name in ("Dev", "full-test-long-term"))
+    log = pd.read_json(fetch("feedback/train-data-round1to9.jsonl.gz", args.data_dir), lines=True, dtype=False)
+    dev, test = (unlogged(name, args.data_dir, log) for name in qa_from_hf.FILES)
     tuning, after = [], {}
     for variant in [args.only] if args.only else VARIANTS:
         folder, words, tried = args.work / variant, VARIANTS[variant], {}

@@ -467,7 +467,7 @@ def test_mrqa_is_streamed_and_its_header_may_be_in_a_list(saved):
     tracemalloc.start()
     examples, peak = load_examples(path), tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert [places(e) for e in examples] == [[(3, 7)]] * 300 and peak < len(text) / 2
+    assert [places(e) for e in examples] == [[(3, 7)]] * 300 and peak < len(text) / 3
 
 
 def test_the_encoding_is_found_however_late_it_shows(saved):

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tta_lib import TTAError
-from tta_lib.online.feedback.logs import check_log, read_log
+from tta_lib.online.feedback.logs import read_log
 
 LOGS = Path(__file__).parent / "inputs" / "logs"
 EXPECTED = json.loads((LOGS / "expected.json").read_bytes())
@@ -220,12 +220,12 @@ def test_every_unnamed_vote_counts_and_each_judges_last_in_either_order_of_a_pai
         for judge, iron_wins, swapped in votes
         for a, b in [(BRASS, IRON) if swapped else (IRON, BRASS)]
     ]
-    events = check_log(log_of(*rows))[0]
+    events = read_log(log_of(*rows))
     named = {judge: iron_wins for judge, iron_wins, _ in votes if judge in ("ana", "bo")}
     expected = [*named.items(), *((None, iron_wins) for judge, iron_wins, _ in votes if judge not in named)]
     assert Counter((event.get("judge"), said(event) == IRON_WINS) for event in events) == Counter(expected)
     assert len({event["query"] for event in events}) == 1 and len(set(map(str, events))) == len(events)
-    unnamed_before = [event for event in check_log(log_of(*rows[: len(rows) // 2 + 1]))[0] if "judge" not in event]
+    unnamed_before = [event for event in read_log(log_of(*rows[: len(rows) // 2 + 1])) if "judge" not in event]
     assert all(event in events for event in unnamed_before)
 
 

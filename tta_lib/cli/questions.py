@@ -47,7 +47,7 @@ def check(args: Arguments) -> None:
     from tta_lib.data.catalogue import OWN_READERS, file_and_part, files_of, is_named
     from tta_lib.data.downloads import fetch
     from tta_lib.data.load import check_examples
-    from tta_lib.online.feedback.logs import check_log, is_log
+    from tta_lib.online.feedback.logs import is_log, read_log
 
     if is_named(args.file):
         for name in files_of(args.file) if args.file.partition(":")[0] not in OWN_READERS else ():
@@ -58,10 +58,10 @@ def check(args: Arguments) -> None:
     file = path if part else args.file
     if args.kind == "log" or (not args.kind and (args.words or is_log(file, options["columns"], args.encoding))):
         print("It is read as a log of feedback; --as questions reads it as questions.", file=sys.stderr)
-        account = check_log(file, words=pairs(args.words, "--word"), **options)[1]
+        words = pairs(args.words, "--word")
+        read_log(file, words=words, **options, report=lambda account: print(account.describe(args.all)))
     else:
-        account = check_examples(file, **options)[1]
-    print(account.describe(args.all))
+        print(check_examples(file, **options)[1].describe(args.all))
 
 
 @command(argument("model", "MODEL", "a hub name or folder"), FILE, LIMIT, SET, *READING, DATA_DIR)

@@ -9,7 +9,7 @@ from tta_lib.data.example import Example
 from tta_lib.data.reading.account import Account, account_of, log
 from tta_lib.data.reading.answers import detected_spans, locate, passage_of, stated_answers
 from tta_lib.data.reading.cells import APPROVALS, MISSING, NO, YES, as_list, as_text, leaves, single, word
-from tta_lib.data.reading.columns import ROW_FIELDS, Columns, Field, has_text, plain
+from tta_lib.data.reading.columns import ROW_FIELDS, Columns, Field, has_text
 from tta_lib.data.reading.records import is_local as is_local
 from tta_lib.data.reading.rows import Cells, read_rows
 from tta_lib.errors import InputError
@@ -17,9 +17,10 @@ from tta_lib.errors import InputError
 FIELDS = ROW_FIELDS | {
     "answers": Field(
         "answers answer|(gold|expected|reference)answers?|gold|groundtruths? answers?text antwort humanansspans "
-        "annotationsresultvalue text",
+        "annotationsresultvalue",
         many=True,
     ),
+    "spare_text": Field("text"),
     "detected": Field("detectedanswers"),
     "article": Field("title article"),
     "unanswerable": Field("isimpossible unanswerable"),
@@ -63,20 +64,12 @@ def check_examples(
 ) -> tuple[list[Example], Account]:
     """As `load_examples`, with the account of every repair."""
     with account_of(source) as account:
-        names = Columns(FIELDS, columns)
-        rows = read_rows(source, names, account, encoding)
-        # A spare column named `text` is the answer only beside an offset.
-        spare = plain(account.columns.get("answers")) == "text" and not {"answers"} & {*names.mapped}
-        if spare and "start" not in account.columns:
-            del account.columns["answers"]
         found: list[tuple[str, int, Example]] = []
-        for cells in rows:
-            known = {field: cell for field, cell in cells.items() if field in account.columns}
-            if example := _example(known, (no_answer or "").strip(), account):
+        for cells in read_rows(source, Columns(FIELDS, columns), account, encoding):
+            if example := _example(cells, (no_answer or "").strip(), account):
                 found.append((account.place, len(found) + 1, example))
         if not found:
-            reason = f" ({account.notes[-1].where}: {account.notes[-1].detail})" if account.notes else ""
-            raise InputError(f"it holds no usable question{reason}")
+            raise account.nothing_usable("question")
         examples = _with_unique_ids(_joined(found, account), account)
     # Empty answer lists throughout mark an unlabelled file, not unanswerable questions.
     has_answers = any(example.answers for example in examples)
@@ -117,6 +110,8 @@ def _without_marker(text: str, marker: str) -> str:
 
 def _labelled(example: Example, cells: Cells, no_answer: str, account: Account) -> Example:
     flag, given = word(single(cells.get("unanswerable"))), cells.get("answers")
+    if given is None and "start" in cells:  # beside an offset, it is the answer
+        given = cells.get("spare_text")
     listed = stated_answers(given, cells.get("start"), example.context)
     stated = [
         (_without_marker(text, no_answer), start) for text, start in listed if text.strip() not in ("", no_answer)

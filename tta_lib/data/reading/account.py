@@ -29,7 +29,7 @@ class Account:
     format: str = "in memory"
     place: str = ""
     """The row that is being read."""
-    columns: dict[str, list[str]] = field(default_factory=dict)
+    columns: dict[str, dict[str, None]] = field(default_factory=dict)
     """Where each field was found."""
     result: str = ""
     notes: list[Note] = field(default_factory=list)
@@ -41,6 +41,9 @@ class Account:
         if note not in self.notes[-8:]:  # several people often gave one answer
             self.notes.append(note)
 
+    def named(self, field: str) -> str:
+        return " or ".join(map(repr, self.columns.get(field, ())))
+
     def headline(self) -> str:
         counts = Counter(note.action for note in self.notes)
         actions = ", ".join(f"{counts[action]} {action}" for action in ("repaired", "skipped", "noted"))
@@ -48,7 +51,7 @@ class Account:
 
     def describe(self, everything: bool = False) -> str:
         """The columns, a count for each kind of note, and then a few of each kind."""
-        columns = ", ".join(f"{name} = {' or '.join(map(repr, found))}" for name, found in self.columns.items())
+        columns = ", ".join(f"{name} = {self.named(name)}" for name in self.columns)
         kinds = defaultdict(list)
         for note in self.notes:
             kinds[f"{note.action}: {_PARTICULARS.sub('…', note.detail)}"].append(note)
@@ -61,6 +64,13 @@ class Account:
             if len(shown) < len(notes):
                 lines.append(f"and {len(notes) - len(shown):,} more; `tta check --all` lists them")
         return "\n".join(lines)
+
+    def nothing_usable(self, what: str) -> InputError:
+        reason = "".join(f" ({note.where}: {note.detail})" for note in self.notes[-1:])
+        return InputError(f"it holds no usable {what}{reason}")
+
+    def warn(self) -> None:
+        log.warning("%s", self.describe())
 
 
 @contextmanager

@@ -83,6 +83,8 @@ def _offsets(starts: Any, answers: int) -> list[Any]:
 
 
 def _offset(cell: Any) -> int | None:
+    if cell is None or type(cell) is int:
+        return cell
     text = as_text(next(leaves(cell), None)).strip()
     if word(text) in MISSING:
         return None

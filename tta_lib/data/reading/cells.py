@@ -26,6 +26,8 @@ _STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
 
 def as_text(cell: object) -> str:
     """A cell as its author sees it."""
+    if isinstance(cell, str):
+        return cell
     if isinstance(cell, list | Mapping):
         raise InputError(f"{cell!r:.70} stands where one text is expected. A dotted path reaches into an object")
     if cell is None or cell != cell:
@@ -56,8 +58,10 @@ def unguarded(text: str) -> str:
 
 def parsed(cell: Any) -> Any:
     """The list or object in a cell, also where it is an array or is written out as text. Else the cell itself."""
-    value = cell.tolist() if hasattr(cell, "tolist") else cell
-    if isinstance(cell, str) and _WRITTEN_OUT.match(cell) and cell.rstrip()[-1] in "]})":
+    value = cell
+    if not isinstance(cell, str):
+        value = cell.tolist() if hasattr(cell, "tolist") else cell
+    elif _WRITTEN_OUT.match(cell) and cell.rstrip()[-1] in "]})":
         for parse in (json.loads, _printed):
             with suppress(ValueError, SyntaxError, RecursionError, MemoryError, TypeError):
                 if isinstance(found := parse(cell), list | tuple | dict):
@@ -104,15 +108,18 @@ def paths(record: Mapping[Any, Any], prefix: str = "", depth: int = 0) -> Iterat
     for key, cell in record.items():
         value = parsed(cell)
         yield f"{prefix}{key}", unguarded(cell) if isinstance(cell, str) else value
-        if depth < _DEEPEST and isinstance(value, list | Mapping):
-            yield from paths(_inner(value), f"{prefix}{key}.", depth + 1)
+        if depth < _DEEPEST and not isinstance(value, str) and (inner := _inner(value)):
+            yield from paths(inner, f"{prefix}{key}.", depth + 1)
 
 
 def _inner(value: Any) -> Mapping[Any, Any]:
     """An object's fields. Those of a list of objects are lists that stay in step, with `None` for a gap."""
-    if isinstance(value, Mapping):
-        return value
-    if not isinstance(value, list) or not isinstance(next(leaves(value), None), Mapping):
+    if not isinstance(value, list):
+        return value if isinstance(value, Mapping) else {}
+    first = value
+    while isinstance(first, list):
+        first = next((item for item in map(parsed, first) if item), None)
+    if not isinstance(first, Mapping):  # such as MRQA's tokens, of which there are many
         return {}
     items = [_inner(parsed(item)) for item in value]
     keys = dict.fromkeys(key for item in items for key in item)

@@ -81,9 +81,9 @@ class Columns:
             names = re.escape(plain(column)) if column else ""
             self.fields[name] = Field(names, lambda _: True, main=True, many=fields[name].many)
         self.required = tuple(dict.fromkeys((*required, *filter(self.mapped.get, self.mapped))))
-        self.fitting = cache(self._fitting)
+        self.fitting, self._choose = cache(self._fitting), cache(self._choose_from)
         self.seen: dict[str, None] = {}
-        self._holding: set[tuple[str, str]] = set()
+        self._holding: frozenset[tuple[str, str]] = frozenset()
 
     def _fitting(self, column: str) -> dict[str, tuple[bool, int]]:
         """The fields that a column may be. Each has whether only the end of its path says so, and the name's rank."""
@@ -108,21 +108,32 @@ class Columns:
             # The `text` of a list of answers or of negative passages is no passage.
             gathered = inner and isinstance(cell, list) and not field.many
             if (name, column) not in self._holding and not gathered and field.holds(cell):
-                self._holding.add((name, column))
+                self._holding |= {(name, column)}
         return bool(self.fitting(column))
 
-    def choose(self, present: Iterable[str]) -> dict[str, list[str]]:
-        """Once every row was observed: the likeliest of a row's columns for each field, with its rivals."""
+    def chosen(self, row: Iterable[str]) -> dict[str, list[str]]:
+        """The likeliest of a row's columns for each field, with its rivals, by the cells observed so far."""
+        return self._choose(tuple(row), self._holding)
+
+    def settled(self, row: Iterable[str]) -> bool:
+        """Whether the row has what is required, and no cell to come can change which columns are chosen."""
+        chosen = self.chosen(row)
+        return chosen.keys() >= set(self.required) and chosen == self._choose(tuple(row), None)
+
+    def _choose_from(self, row: tuple[str, ...], holding: frozenset[tuple[str, str]] | None) -> dict[str, list[str]]:
         chosen: dict[str, list[str]] = {}
-        free, homes = list(present), set()
+        free, homes = list(row), set()
         for name, field in sorted(self.fields.items(), key=lambda item: not item[1].main):
-            ranks = {column: self.fitting(column)[name] for column in free if (name, column) in self._holding}
-            ranks = {c: rank for c, rank in ranks.items() if field.main or not rank[0] or c.split(".")[0] in homes}
+            ranks = {}
+            for column in free:
+                inner, rank = self.fitting(column).get(name, (False, 0))
+                in_reach = field.main or not inner or column.split(".")[0] in homes
+                if rank and in_reach and (holding is None or (name, column) in holding):
+                    ranks[column] = inner, rank
             if ranks:
                 chosen[name] = [column for column in ranks if ranks[column] == min(ranks.values())]
                 free.remove(chosen[name][0])
-                if field.main:
-                    homes.add(chosen[name][0].split(".")[0])
+                homes |= {chosen[name][0].split(".")[0]} if field.main else set()
         return chosen
 
     def missing(self, field: str) -> InputError:

@@ -15,34 +15,35 @@ _CHILDREN = {"data": "item", "paragraphs": "paragraph", "qas": "question"}
 
 
 def read_rows(source: Any, columns: Columns, account: Account, encoding: str | None = None) -> Iterator[Cells]:
-    """Each row's cells by field. `account.columns` is known at once, and `account.place` follows the rows.
+    """Each row's cells by field, while `account.place` names the row.
 
-    The columns are chosen over all rows, so the cells that a field may need are held until the source ends.
+    Columns are chosen over all rows, so a row is held back for as long as a later one could change the choice.
     """
-    rows: deque[tuple[str, Cells]] = deque()
-    texts: dict[str, str] = {}  # one copy of a passage, however many rows repeat it
-    for place, record in open_records(source, columns, account, encoding):
-        for where, row in _rows_of(place, record, {}, columns):
-            kept = ((column, cell) for column, cell in paths(row) if columns.observe(column, cell))
-            rows.append((where, {c: texts.setdefault(v, v) if isinstance(v, str) else v for c, v in kept}))
-    if not rows:
-        return iter(())
-    layouts = {present: columns.choose(present) for present in dict.fromkeys(tuple(row) for _, row in rows)}
-    for field in columns.fields:
-        if found := [column for layout in layouts.values() for column in layout.get(field, ())]:
-            account.columns[field] = list(dict.fromkeys(found))
-        elif field in columns.required:
-            raise columns.missing(field)
+    waiting: deque[tuple[str, Cells]] = deque()
+    passages: dict[str, str] = {}  # one copy, however many rows repeat it
 
-    def by_field() -> Iterator[Cells]:
-        while rows:
-            account.place, row = rows.popleft()
-            cells = {field: _one_of(row, rivals, field) for field, rivals in layouts[tuple(row)].items()}
-            if standing := _without_withdrawn(cells, columns, account):
-                yield standing
+    def oldest() -> Iterator[Cells]:
+        account.place, row = waiting.popleft()
+        cells = {}
+        for field, rivals in columns.chosen(row).items():
+            account.columns.setdefault(field, {}).update(dict.fromkeys(rivals))
+            cells[field] = _one_of(row, rivals, field)
+        if isinstance(passage := cells.get("context"), str):
+            cells["context"] = passages.setdefault(passage, passage)
+        yield from _unless_withdrawn(cells, columns, account)
         account.place = ""
 
-    return by_field()
+    for place, record in open_records(source, columns, account, encoding):
+        for where, row in _rows_of(place, record, {}, columns):
+            waiting.append((where, {column: cell for column, cell in paths(row) if columns.observe(column, cell)}))
+            while waiting and columns.settled(waiting[0][1]):
+                yield from oldest()
+    found = {*account.columns, *(field for _, row in waiting for field in columns.chosen(row))}
+    for field in columns.required:
+        if waiting and field not in found:
+            raise columns.missing(field)
+    while waiting:
+        yield from oldest()
 
 
 def _one_of(row: Cells, rivals: list[str], field: str) -> Any:
@@ -54,18 +55,18 @@ def _one_of(row: Cells, rivals: list[str], field: str) -> Any:
     return row[rivals[0]]
 
 
-def _without_withdrawn(cells: Cells, columns: Columns, account: Account) -> Cells | None:
+def _unless_withdrawn(cells: Cells, columns: Columns, account: Account) -> Iterator[Cells]:
     """A status takes out its row or, if there is one for each judge, that judge's part of it."""
     for field, ends in (("status", is_withdrawn), ("cancelled", is_set)):
         gone = [ends(mark) for mark in as_list(cells.get(field))]
         if any(gone):
-            account.add("skipped", f"rejected or cancelled according to {account.columns[field][0]!r}")
+            account.add("skipped", f"rejected or cancelled according to {account.named(field)}")
             if all(gone):
-                return None
+                return
             for name, cell in cells.items():
                 if columns.fields[name].many and len(items := as_list(cell)) == len(gone):
                     cells[name] = [item for item, out in zip(items, gone, strict=True) if not out]
-    return cells
+    yield cells
 
 
 def _rows_of(where: str, record: Any, inherited: Cells, columns: Columns) -> Iterator[tuple[str, Cells]]:

@@ -2,12 +2,12 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from tta_lib.data.example import NO_ANSWER, Example, Span
-from tta_lib.data.reading.account import Account, account_of, log
+from tta_lib.data.reading.account import Account, account_of
 from tta_lib.data.reading.answers import locate, passage_of, stated_answers
 from tta_lib.data.reading.cells import MISSING, NO, YES, as_list, is_number, leaves, single, word
 from tta_lib.data.reading.columns import ROW_FIELDS, Columns, Field, has_text, option, plain
@@ -66,43 +66,28 @@ def read_log(
     words: Mapping[Any, Any] | None = None,
     no_answer: str | None = None,
     encoding: str | None = None,
+    report: Callable[[Account], None] = Account.warn,
 ) -> list[Event]:
-    """An event for each vote that stands, without the sources' rewards. It logs what it understood."""
-    events, account = check_log(source, columns, words, no_answer, encoding)
-    log.warning("%s", account.describe())
-    return events
-
-
-def check_log(
-    source: Any,
-    columns: Mapping[str, str] | None = None,
-    words: Mapping[Any, Any] | None = None,
-    no_answer: str | None = None,
-    encoding: str | None = None,
-) -> tuple[list[Event], Account]:
+    """An event for each vote that stands, without the sources' rewards. `report` gets what was understood."""
     with account_of(source, "Nothing was imported.") as account:
-        names = Columns(FIELDS, columns)
-        rows = read_rows(source, names, account, encoding)
-        if account.columns and "answer" not in account.columns:
-            raise names.missing("answer")
+        names = Columns(FIELDS, columns, required=("question", "context", "answer"))
+        reader = _VoteReader(account, words or {}, no_answer)
+        votes = [vote for cells in read_rows(source, names, account, encoding) for vote in reader.votes(cells)]
         if account.columns and not _has_verdicts(account) and "correction" not in account.columns:
             raise names.missing("verdict")
-        reader = _VoteReader(account, words or {}, no_answer)
-        votes = [vote for cells in rows for vote in reader.votes(cells)]
         events = _standing(votes, account)
         if not events:
-            reasons = "".join(f"; {note.where}: {note.detail}" for note in account.notes[-1:])
-            raise InputError(f"it holds no usable verdict{reasons}")
-    kinds = Counter(map(_kind, events))
-    counts = ", ".join(f"{count:,} {kind}" for kind, count in kinds.most_common())
+            raise account.nothing_usable("verdict")
+    counts = ", ".join(f"{count:,} {kind}" for kind, count in Counter(map(_kind, events)).most_common())
     account.result = f"{len(events):,} verdicts ({counts})"
-    return events, account
+    report(account)
+    return events
 
 
 def is_log(source: Any, columns: Mapping[str, str], encoding: str | None) -> bool:
     """Whether it has the columns of verdicts, or the user named one that only a log has."""
     with suppress(InputError), account_of(source) as account:
-        read_rows(source, Columns(FIELDS, columns), account, encoding)
+        any(_has_verdicts(account) for _ in read_rows(source, Columns(FIELDS, columns), account, encoding))
     return _has_verdicts(account) or any(columns.get(field) for field in ("verdict", "second", "judge", "correction"))
 
 
@@ -113,7 +98,7 @@ def _has_verdicts(account: Account) -> bool:
 
 def _named_winner(account: Account) -> str:
     """The verdict that the names of the two answers' columns give, as chosen and rejected do."""
-    first, second = (plain(account.columns.get(field, [""])[0]) for field in ("answer", "second"))
+    first, second = plain(account.named("answer")), plain(account.named("second"))
     for side, winner, loser in (("A", first, second), ("B", second, first)):
         if re.search(f"({_CHOSEN})$", winner) and re.search(f"({_REJECTED})$", loser):
             return side
@@ -127,26 +112,25 @@ class _VoteReader:
         self._account, self._no_answer = account, ("", (no_answer or "").strip(), NO_ANSWER_TEXT)
         self._words = {word(own): word(meaning) for own, meaning in words.items()}
         self._numbers = set(filter(is_number, self._words))
-        self._orders: dict[tuple[str, str, frozenset[Span]], list[Span]] = {}
+        self._orders: dict[tuple[Any, ...], list[Span]] = {}
 
     def votes(self, cells: Cells) -> Iterator[Vote]:
         verdicts = [single(each) for each in as_list(self._verdict(cells))] or [""]
         beside = [_for_each(cells, field, len(verdicts)) for field in ("judge", "correction", "time", "date")]
         for verdict, judge, correction, time, date in zip(verdicts, *beside, strict=True):
-            outcome = self._outcome(verdict, cells) or ({"choice": NEITHER} if correction else {})
-            if not outcome:
+            outcome = self._outcome(verdict, cells)
+            if not outcome and not correction:
                 self._account.add("skipped", "it has no verdict")
-            elif event := self._event(cells, outcome, correction, bool(verdict.strip())):
+            elif event := self._event(cells, outcome, correction):
                 if word(judge) not in _NOBODY:
                     event["judge"] = re.sub(r"^(\d+)\.0$", r"\1", judge)
-                dated = f"{date} {time}".strip() if re.match(r"\d+:|$", time) else time
-                yield Vote(self._account.place, dated, event)
+                yield Vote(self._account.place, f"{date} {time}".strip() if re.match(r"\d+:|$", time) else time, event)
 
     def _verdict(self, cells: Cells) -> Any:
         """From its own column, from a column for each side, or from the answers' names."""
-        if "verdict" in self._account.columns:
-            return cells.get("verdict")
-        marks = {meaning: word(single(cells.get(field))) for field, meaning in _MARKS.items()}
+        if "verdict" in cells:
+            return cells["verdict"]
+        marks = {meaning: word(single(cells[field])) for field, meaning in _MARKS.items() if field in cells}
         marked = [meaning for meaning, mark in marks.items() if mark not in NO | MISSING]
         if len(marked) > 1 or any(marks[meaning] not in YES | {"x"} for meaning in marked):
             raise InputError(f"its winner columns hold {marks}; one should hold 1, and the others 0")
@@ -159,7 +143,7 @@ class _VoteReader:
             return {}
         if MEANINGS[1].get(meaning) is SKIP:
             return {"choice": SKIP}
-        if "second" in self._account.columns and meaning in MEANINGS[2]:
+        if "second" in cells and meaning in MEANINGS[2]:
             return {"choice": MEANINGS[2][meaning]}
         grade = _GRADES.get(meaning)
         if own and re.fullmatch(r"0?\.\d+", meaning):
@@ -176,26 +160,26 @@ class _VoteReader:
                 raise _unclear(number, f"could mean several things among {', '.join(sorted(self._numbers))}")
         return {"choice": 0 if grade == 1 else NEITHER, "grade": grade}
 
-    def _event(self, cells: Cells, outcome: Event, correction: str, judged: bool) -> Event | None:
-        fields = ["answer", "second"] if "second" in self._account.columns and "grade" not in outcome else ["answer"]
-        context, _ = passage_of(cells.get("context"), [cells.get(field) for field in fields], self._account.add)
+    def _event(self, cells: Cells, outcome: Event, correction: str) -> Event | None:
+        answers = [(cells.get("answer"), cells.get("start"))]
+        if "grade" not in outcome and ("second" in cells if outcome else single(cells.get("second")).strip()):
+            answers.append((cells["second"], None))
+        context, _ = passage_of(cells.get("context"), [cell for cell, _ in answers], self._account.add)
         example = Example(single(cells.get("id")), single(cells.get("question")).strip(), context)
         if not example.question or not context.strip():
             self._account.add("skipped", "the question or the passage is empty")
             return None
-        if outcome["choice"] is NEITHER and not judged and not single(cells.get("second")).strip():
-            fields = ["answer"]
-        starts = {"answer": cells.get("start")}
-        shown = [span for field in fields if (span := self._span(example, cells.get(field), starts.get(field)))]
+        shown = [span for answer in answers if (span := self._span(example, *answer))]
         right = self._span(example, correction, None, "correction") if correction else None
-        if len(shown) < len(fields) or not (judged or right):
+        if len(shown) < len(answers) or not (outcome or right):
             return None
         # Both orders of a pair are one query.
-        order = self._orders.setdefault((example.question, context, frozenset(shown)), shown)
-        if order != shown and len(order) == len(shown) and outcome["choice"] in (0, 1):
+        order = self._orders.setdefault((example.question, context, len(shown), frozenset(shown)), shown)
+        if order != shown and outcome.get("choice") in (0, 1):
             outcome = {"choice": 1 - outcome["choice"]}
-        places = [[span.start, span.end] for span in (order if len(order) == len(shown) else shown)]
-        event = {"event": "logged", "query": f"log-{digest(example.question, context, places)[:12]}", **outcome}
+        places = [[span.start, span.end] for span in order]
+        event: Event = {"event": "logged", "query": f"log-{digest(example.question, context, places)[:12]}"}
+        event |= outcome or {"choice": NEITHER}
         event |= {"example": example.id, "question": example.question, "passage": context, "candidates": places}
         return event | {"correction": [right.start, right.end]} if right else event
 

@@ -244,3 +244,13 @@ def test_an_import_and_check_say_what_was_understood(cli, caplog):
     assert cli("check", LOGS / "preferred-index.csv")[0] != 0
     assert "(4 preferred)" in cli("check", LOGS / "preferred-index.csv", "--word", "0=A", "--word", "1=B")[1]
     assert "4 questions read, 2 with answers" in cli("check", LOGS / "clean-thumbs.csv", "--as", "questions")[1]
+
+
+def test_a_log_that_went_through_a_spreadsheet():
+    typed = ASKED | {"answer": IRON, "user": "a"}
+    rows = [
+        typed | {"vote": "０", "time": "45720.39"},
+        typed | {"vote": "1.0E+00", "time": "45720.38", "context": ASKED["context"].replace(" ", "\xa0")},
+        {"question": "Total", "vote": "2"},
+    ]
+    assert list(map(said, read_log(rows))) == [WRONG]

@@ -1,12 +1,13 @@
 """Sheets as judges send them back."""
 
 import shutil
+import unicodedata
 
 import pandas as pd
 import pytest
 from helpers import drive, questions
 
-from tta_lib import TTAError
+from tta_lib import Example, TTAError
 
 STREAM = questions(24)
 
@@ -76,3 +77,12 @@ def test_writing_a_sheet_replaces_neither_typed_verdicts_nor_another_file(sessio
     with pytest.raises(TTAError, match="Choose another name"):
         session.export_pending(tmp_path / name)
     assert (tmp_path / name).read_bytes() == before
+
+
+def test_a_row_is_still_its_question_after_an_editor_changed_quotes_and_accents(open_session, tmp_path):
+    session = open_session(method="ucb")
+    session.ask([Example("a", "Where's the café?", "the mill")])
+    retyped = unicodedata.normalize("NFD", "Where’s the café?")
+    assert (
+        session.import_verdicts(fill(session.export_pending(tmp_path / "s.csv"), question=retyped, verdict="no")) == 1
+    )

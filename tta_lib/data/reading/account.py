@@ -80,10 +80,11 @@ def account_of(source: Any, consequence: str = "") -> Iterator[Account]:
     try:
         yield account
     except (InputError, RecursionError, MemoryError) as error:
-        cause = str(error).rstrip(".")
+        cause = str(error)
         if isinstance(error, RecursionError):
             cause = "it is nested too deeply; the limit is several hundred levels"
         if isinstance(error, MemoryError):
             cause = "it does not fit into this machine's memory. Split it into parts"
         message = ": ".join(filter(None, (account.source, account.place, cause)))
-        raise InputError(f"{message}. {consequence}".strip()) from error
+        ending = "" if message.endswith((".", "?")) else "."
+        raise InputError(f"{message}{ending} {consequence}".strip()) from error

@@ -3,6 +3,7 @@
 import ast
 import json
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime, time
@@ -41,10 +42,10 @@ def as_text(cell: object) -> str:
 
 def word(cell: object) -> str:
     """One spelling for "Thumbs-up!" and "thumbs_up", and for 1, +1 and 1.0."""
-    text = as_text(cell).strip().casefold()
-    if number := re.fullmatch(r"\+?(-?\d+)(?:[.,]0*)?|(-?\d*[.,]\d+)", text.replace("−", "-")):
-        return number[1] or number[2].replace(",", ".")
-    return re.sub("[\\s_().!\ufe0f🏻-🏿-]", "", text)
+    text = unicodedata.normalize("NFKC", as_text(cell)).strip().casefold().replace("−", "-")
+    if re.fullmatch(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", text):
+        return f"{float(text.replace(',', '.')):.15g}"
+    return re.sub("[\\s_().!'\"‘’“”–—\ufe0f🏻-🏿-]", "", text)
 
 
 def is_number(cell: object) -> bool:

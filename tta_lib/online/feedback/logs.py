@@ -10,7 +10,7 @@ from tta_lib.data.example import NO_ANSWER, Example, Span
 from tta_lib.data.reading.account import Account, account_of
 from tta_lib.data.reading.answers import locate, passage_of, stated_answers
 from tta_lib.data.reading.cells import MISSING, NO, YES, as_list, is_number, leaves, single, word
-from tta_lib.data.reading.columns import ROW_FIELDS, Columns, Field, has_text, option, plain
+from tta_lib.data.reading.columns import ROW_FIELDS, Columns, Field, filled, has_text, option, plain
 from tta_lib.data.reading.rows import Cells, read_rows
 from tta_lib.errors import InputError
 from tta_lib.online.feedback.words import MEANINGS, NO_ANSWER_TEXT
@@ -112,9 +112,13 @@ class _VoteReader:
         self._account, self._no_answer = account, ("", (no_answer or "").strip(), NO_ANSWER_TEXT)
         self._words = {word(own): word(meaning) for own, meaning in words.items()}
         self._numbers = set(filter(is_number, self._words))
+        self._texts: dict[str, str] = {}
         self._orders: dict[tuple[Any, ...], list[Span]] = {}
 
     def votes(self, cells: Cells) -> Iterator[Vote]:
+        if not all(any(map(filled, leaves(cells.get(field)))) for field in ("question", "context")):
+            self._account.add("skipped", "the question or the passage is empty")
+            return
         verdicts = [single(each) for each in as_list(self._verdict(cells))] or [""]
         beside = [_for_each(cells, field, len(verdicts)) for field in ("judge", "correction", "time", "date")]
         for verdict, judge, correction, time, date in zip(verdicts, *beside, strict=True):
@@ -165,22 +169,22 @@ class _VoteReader:
         if "grade" not in outcome and ("second" in cells if outcome else single(cells.get("second")).strip()):
             answers.append((cells["second"], None))
         context, _ = passage_of(cells.get("context"), [cell for cell, _ in answers], self._account.add)
-        example = Example(single(cells.get("id")), single(cells.get("question")).strip(), context)
-        if not example.question or not context.strip():
-            self._account.add("skipped", "the question or the passage is empty")
-            return None
+        # Texts that differ only in white space are one, or their votes would not meet.
+        texts = single(cells["question"]).strip(), context
+        question, context = (self._texts.setdefault(" ".join(text.split()), text) for text in texts)
+        example = Example(single(cells.get("id")), question, context)
         shown = [span for answer in answers if (span := self._span(example, *answer))]
         right = self._span(example, correction, None, "correction") if correction else None
         if len(shown) < len(answers) or not (outcome or right):
             return None
         # Both orders of a pair are one query.
-        order = self._orders.setdefault((example.question, context, len(shown), frozenset(shown)), shown)
+        order = self._orders.setdefault((question, context, len(shown), frozenset(shown)), shown)
         if order != shown and outcome.get("choice") in (0, 1):
             outcome = {"choice": 1 - outcome["choice"]}
         places = [[span.start, span.end] for span in order]
-        event: Event = {"event": "logged", "query": f"log-{digest(example.question, context, places)[:12]}"}
+        event: Event = {"event": "logged", "query": f"log-{digest(question, context, places)[:12]}"}
         event |= outcome or {"choice": NEITHER}
-        event |= {"example": example.id, "question": example.question, "passage": context, "candidates": places}
+        event |= {"example": example.id, "question": question, "passage": context, "candidates": places}
         return event | {"correction": [right.start, right.end]} if right else event
 
     def _span(self, example: Example, cell: Any, starts: Any, what: str = "answer") -> Span | None:
@@ -258,7 +262,7 @@ def _latest(votes: list[Vote]) -> Vote:
 def _moment(time: str, day_first: bool) -> float:
     import pandas as pd
 
-    if re.fullmatch(r"\d{8,}(\.\d+)?", time):
+    if re.fullmatch(r"\d{5,}(\.\d+)?", time):  # seconds, or a spreadsheet's days
         return float(time)
     year_first = re.match(r"\d{4}", time)
     return pd.to_datetime(time, format="mixed", dayfirst=day_first and not year_first, utc=True).timestamp()

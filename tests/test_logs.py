@@ -93,6 +93,7 @@ RIGHT, WRONG, IRON_WINS = {"right": IRON}, {"wrong": IRON}, {"won": IRON, "lost"
         ({"bot_reply": IRON, "Thumbs": "👍🏽"}, [RIGHT]),
         ({"prediction": IRON, "answers": [BRASS], "is_correct": True}, [RIGHT]),
         ({"answer": IRON, "prediction": IRON, "vote": "+1"}, [RIGHT]),
+        ({"llm_answer": IRON, "reference_answer": BRASS, "vote": "no"}, [WRONG]),
         ({"answer": IRON, "vote": "-1,0"}, [WRONG]),
         ({"answer": {"text": IRON, "start": 4}, "feedback": {"rating": "like", "comment": "ok"}}, [RIGHT]),
         ({"output": f"{{'answer': '{IRON}'}}", "votes": "[1 0 0]"}, [RIGHT, WRONG, WRONG]),
@@ -190,6 +191,19 @@ def test_what_could_mean_two_things_is_refused_until_an_option_settles_it(rows, 
     with pytest.raises(TTAError, match=cause):
         read_log(log_of(*rows))
     assert list(map(said, read_log(log_of(*rows), **settled))) == expected
+
+
+@pytest.mark.parametrize("shown", ["llm_answer", "Completion", "predictions", "actual output", "output.answer"])
+def test_a_thumb_never_lands_on_the_reference_by_default(shown):
+    rows = log_of({"answer": IRON, shown: BRASS, "vote": "down"})
+    with pytest.raises(TTAError, match=f"'answer' and '{shown}' could each be"):
+        read_log(rows)
+    assert list(map(said, read_log(rows, {"answer": shown}))) == [{"wrong": BRASS}]
+
+
+def test_a_flag_named_rejected_is_no_second_answer():
+    rows = log_of({"answer": BRASS, "vote": 1, "rejected": True}, {"answer": IRON, "vote": 1, "rejected": False})
+    assert list(map(said, read_log(rows))) == [RIGHT]
 
 
 def test_a_low_star_is_no_thumb_and_two_winners_are_no_verdict():

@@ -63,14 +63,18 @@ def check_examples(
     source: Any, *, columns: Mapping[str, str] | None = None, encoding: str | None = None, no_answer: str | None = None
 ) -> tuple[list[Example], Account]:
     """As `load_examples`, with the account of every repair."""
+    found: dict[Any, tuple[str, int, Example]] = {}
+    passages: dict[str, str] = {}  # one copy, however many rows repeat it
+    marker, number = (no_answer or "").strip(), 0
     with account_of(source) as account:
-        found: list[tuple[str, int, Example]] = []
         for cells in read_rows(source, Columns(FIELDS, columns), account, encoding):
-            if example := _example(cells, (no_answer or "").strip(), account):
-                found.append((account.place, len(found) + 1, example))
+            if asked := question_in(cells, marker, account):
+                number += 1
+                asked = replace(asked, context=passages.setdefault(asked.context, asked.context))
+                _join(found, number, _with_gold(asked, cells, marker, account), account)
         if not found:
             raise account.nothing_usable("question")
-        examples = _with_unique_ids(_joined(found, account), account)
+        examples = _with_unique_ids(list(found.values()), account)
     # Empty answer lists throughout mark an unlabelled file, not unanswerable questions.
     has_answers = any(example.answers for example in examples)
     examples = [replace(e, unanswerable=has_answers) if e.unanswerable is _IMPLIED else e for e in examples]
@@ -79,14 +83,17 @@ def check_examples(
     return examples, account
 
 
-def _example(cells: Cells, no_answer: str, account: Account) -> Example | None:
+def question_in(cells: Cells, no_answer: str, account: Account) -> Example | None:
     question = single(cells.get("question")).strip()
     context, title = passage_of(cells.get("context"), cells.get("answers"), account.add)
     context = _without_marker(context, no_answer)
     if not question or not context.strip():
         account.add("skipped", f"the {'passage' if question else 'question'} is empty")
         return None
-    example = Example(single(cells.get("id")).strip(), question, context, article=title or single(cells.get("article")))
+    return Example(single(cells.get("id")).strip(), question, context, article=title or single(cells.get("article")))
+
+
+def _with_gold(example: Example, cells: Cells, no_answer: str, account: Account) -> Example:
     verdicts = [verdict for verdict in map(word, leaves(cells.get("accepted"))) if verdict not in MISSING]
     if verdicts and 2 * sum(verdict in APPROVALS for verdict in verdicts) <= len(verdicts):
         judged = ", ".join(map(as_text, leaves(cells["accepted"])))
@@ -135,20 +142,15 @@ def _labelled(example: Example, cells: Cells, no_answer: str, account: Account) 
     return replace(example, unanswerable=_IMPLIED if offsets or empty_list else False)
 
 
-def _joined(found: list[tuple[str, int, Example]], account: Account) -> list[tuple[str, int, Example]]:
+def _join(found: dict[Any, tuple[str, int, Example]], number: int, example: Example, account: Account) -> None:
     """Labelled rows with one id, question and passage are one question."""
-    joined: dict[Any, tuple[str, int, Example]] = {}
-    for where, number, example in found:
-        stated = example.answers or example.unanswerable is True
-        key = (example.id, example.question, example.context) if stated else number
-        if key in joined:
-            account.add("noted", "another answer to an earlier row's question, and joined with it", where)
-            where, number, earlier = joined[key]
-            answers = tuple(dict.fromkeys(earlier.answers + example.answers))
-            spans = tuple(dict.fromkeys(earlier.spans + example.spans))
-            example = replace(earlier, answers=answers, spans=spans, unanswerable=not answers)
-        joined[key] = where, number, example
-    return list(joined.values())
+    key = (example.id, example.question, example.context) if example.answers or example.unanswerable is True else number
+    where, number, earlier = found.setdefault(key, (account.place, number, example))
+    if earlier is not example:
+        account.add("noted", "another answer to an earlier row's question, and joined with it")
+        answers = tuple(dict.fromkeys(earlier.answers + example.answers))
+        spans = tuple(dict.fromkeys(earlier.spans + example.spans))
+        found[key] = where, number, replace(earlier, answers=answers, spans=spans, unanswerable=not answers)
 
 
 def _with_unique_ids(found: list[tuple[str, int, Example]], account: Account) -> list[Example]:

@@ -117,7 +117,7 @@ def _inner(value: Any) -> Mapping[Any, Any]:
     """An object's fields. Those of a list of objects are lists that stay in step, with `None` for a gap."""
     if not isinstance(value, list):
         return value if isinstance(value, Mapping) else {}
-    first = value
+    first: Any = value
     while isinstance(first, list):
         first = next((item for item in map(parsed, first) if item), None)
     if not isinstance(first, Mapping):  # such as MRQA's tokens, of which there are many

@@ -54,7 +54,7 @@ ROW_FIELDS = {
     "id": Field("qid id questionid exampleid uid qreviewid"),
     "start": Field("answerstarts? answersanswerstart start(char|offset)? offset humanansindices", has_text, many=True),
     "status": Field(".*status(es)?|state", is_withdrawn, many=True),
-    "cancelled": Field(".*(cancell?ed|withdrawn|discarded|deleted|(is|was)rejected)", is_set, many=True),
+    "cancelled": Field(".*(cancell?ed|withdrawn|discarded|deleted|rejected)", is_set, many=True),
 }
 
 

@@ -20,39 +20,40 @@ def read_rows(source: Any, columns: Columns, account: Account, encoding: str | N
     Columns are chosen over all rows, so a row is held back for as long as a later one could change the choice.
     """
     waiting: deque[tuple[str, Cells]] = deque()
-    passages: dict[str, str] = {}  # one copy, however many rows repeat it
 
     def oldest() -> Iterator[Cells]:
-        account.place, row = waiting.popleft()
-        cells = {}
-        for field, rivals in columns.chosen(row).items():
-            account.columns.setdefault(field, {}).update(dict.fromkeys(rivals))
-            cells[field] = _one_of(row, rivals, field)
-        if isinstance(passage := cells.get("context"), str):
-            cells["context"] = passages.setdefault(passage, passage)
-        yield from _unless_withdrawn(cells, columns, account)
+        account.place, needed = waiting.popleft()
+        yield from _unless_withdrawn(fields_of(needed, columns, account), columns, account)
         account.place = ""
 
-    for place, record in open_records(source, columns, account, encoding):
-        for where, row in _rows_of(place, record, {}, columns):
-            waiting.append((where, {column: cell for column, cell in paths(row) if columns.observe(column, cell)}))
-            while waiting and columns.settled(waiting[0][1]):
-                yield from oldest()
-    found = {*account.columns, *(field for _, row in waiting for field in columns.chosen(row))}
-    for field in columns.required:
-        if waiting and field not in found:
-            raise columns.missing(field)
+    for place, needed, _ in observed_rows(source, columns, account, encoding):
+        waiting.append((place, needed))
+        while waiting and columns.settled(waiting[0][1]):
+            yield from oldest()
     while waiting:
         yield from oldest()
 
 
-def _one_of(row: Cells, rivals: list[str], field: str) -> Any:
-    if len(rivals) > 1 and any(row[column] != row[rivals[0]] for column in rivals):
-        meant = "passage" if field == "context" else field
-        raise InputError(
-            f"the columns {' and '.join(map(repr, rivals))} could each be the {meant}. Name it with {option(field)}"
-        )
-    return row[rivals[0]]
+def observed_rows(
+    source: Any, columns: Columns, account: Account, encoding: str | None
+) -> Iterator[tuple[str, Cells, Cells]]:
+    """Each row's place, those of its cells that a field may need, and the row as it is."""
+    for place, record in open_records(source, columns, account, encoding):
+        for where, row in _rows_of(place, record, {}, columns):
+            yield where, {column: cell for column, cell in paths(row) if columns.observe(column, cell)}, row
+    for field in columns.required:
+        if columns.seen and field not in columns.chosen(columns.seen):
+            raise columns.missing(field)
+
+
+def fields_of(row: Cells, columns: Columns, account: Account) -> Cells:
+    chosen = columns.chosen(row)
+    for field, rivals in chosen.items():
+        account.columns.setdefault(field, {}).update(dict.fromkeys(rivals))
+        if any(row[column] != row[rivals[0]] for column in rivals[1:]):
+            names, meant = " and ".join(map(repr, rivals)), "passage" if field == "context" else field
+            raise InputError(f"the columns {names} could each be the {meant}. Name it with {option(field)}")
+    return {field: row[rivals[0]] for field, rivals in chosen.items()}
 
 
 def _unless_withdrawn(cells: Cells, columns: Columns, account: Account) -> Iterator[Cells]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from tta_lib.data.example import NO_ANSWER, Example, Span
 from tta_lib.data.reading.account import Account, account_of
 from tta_lib.data.reading.answers import locate, passage_of, stated_answers
-from tta_lib.data.reading.cells import MISSING, NO, YES, as_list, is_number, leaves, single, word
+from tta_lib.data.reading.cells import MISSING, NO, YES, as_list, is_number, leaves, parsed, single, word
 from tta_lib.data.reading.columns import ROW_FIELDS, Columns, Field, filled, has_text, option, plain
 from tta_lib.data.reading.rows import Cells, read_rows
 from tta_lib.errors import InputError
@@ -19,20 +19,29 @@ from tta_lib.online.store.ledger import place_of
 from tta_lib.revisions import Event
 from tta_lib.seeding import digest
 
-_ANSWER = "(model|bot|shown|predicted|system|generated|assistant)?(answer|pred|prediction|response|output|reply)(text)?"
+_ANSWER = "(answer|pred|predicted|prediction|response|output|reply|completion|generation)s?(text)?"
+# Any other name that ends like an answer's is a rival: a thumb must never land on the reference by default.
+_NOT_SHOWN = "answers$|.*(gold|expected|reference|truth|target|correct|right|hasanswer)"
 _CHOSEN = f"chosen({_ANSWER}|text)?|(preferred|winning|better){_ANSWER}|{_ANSWER}(chosen|preferred)"
 _REJECTED = f"rejected({_ANSWER}|text)?|(dispreferred|nonpreferred|losing|worse){_ANSWER}|{_ANSWER}rejected"
+_SECOND = f"(model)?{_ANSWER}(b|2)|(second|other|alternative)({_ANSWER})?|{_REJECTED}"
 _WON, _SIDE = "(is)?(winner|wins?|won|better|preferred|prefers?)", "(is)?(model|answer|response)?"
-_WHO = "(judge|rater|annotator|reviewer|voter|worker)"
+_WHO = "(judge|rater|annotator|reviewer|voter|worker|labell?er|grader)"
 
 
-def _not_an_object(cell: Any) -> bool:
-    return not isinstance(next(leaves(cell), None), Mapping)
+def _is_value(cell: Any) -> bool:
+    """A blank is one, but not an object or an empty list."""
+    return parsed(cell) != [] and not isinstance(next(leaves(cell), None), Mapping)
+
+
+def _no_flag(cell: Any) -> bool:
+    return has_text(cell) and str(cell).casefold() not in ("true", "false")
 
 
 FIELDS = ROW_FIELDS | {
-    "answer": Field(f"{_ANSWER}(a|0|1)?|firstanswer|shown|{_CHOSEN}", _not_an_object, main=True),
-    "second": Field(f"{_ANSWER}(b|2)|second(answer)?|{_REJECTED} {_ANSWER}1", has_text, main=True),
+    "start": ROW_FIELDS["start"]._replace(names="predictionstart " + ROW_FIELDS["start"].names),
+    "answer": Field(f"(?!{_NOT_SHOWN}|({_SECOND})$).*{_ANSWER}(a|0|1)?|shown|{_CHOSEN}", _is_value, main=True),
+    "second": Field(f"{_SECOND} {_ANSWER}1", _no_flag, main=True),
     "verdict": Field(
         "(user|human)?(verdict|feedback|rating|grade|thumb|vote|preference|judge?ment)s?|winner|preferred"
         "|iscorrect(answer)?|correct|accepted|approved",
@@ -40,11 +49,11 @@ FIELDS = ROW_FIELDS | {
         main=True,
         many=True,
     ),
-    "a_won": Field(f"{_WON}{_SIDE}(a|1|left)|{_SIDE}(a|1|left){_WON}", _not_an_object),
-    "b_won": Field(f"{_WON}{_SIDE}(b|2|right)|{_SIDE}(b|2|right){_WON}", _not_an_object),
+    "a_won": Field(f"{_WON}{_SIDE}(a|1|left)|{_SIDE}(a|1|left){_WON}", _is_value),
+    "b_won": Field(f"{_WON}{_SIDE}(b|2|right)|{_SIDE}(b|2|right){_WON}", _is_value),
     "tie": Field(f"({_WON}|is)?(tied?|draw)"),
     "correction": Field("corrections?|(correct|corrected|right)answer", has_text, many=True),
-    "judge": Field(f"{_WHO}ids? {_WHO}s? {_WHO}names? userids? users? usernames? completedby", has_text, many=True),
+    "judge": Field(f"{_WHO}ids? {_WHO}(name)?s? userids? user(name)?s? completedby .*email", has_text, many=True),
     "time": Field("updatedat timestamps? datetime (created|submitted)at submittime time", has_text, many=True),
     "date": Field("date", has_text, many=True),
 }

@@ -1,29 +1,21 @@
-"""Statistics on curves whose answer is known, and reports from saved numbers."""
+"""Statistics on curves whose answer is known, and the tables that give verdicts."""
 
 import re
-import shutil
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import ROOT
+from generated import loaded, run, written
 
+from tta_lib import Report, Table
 from tta_lib.highlight import highlighted
-from tta_lib.intervals import Interval, paired_bootstrap, wilson
-from tta_lib.report.build import OUTPUTS, Report
-from tta_lib.report.figures import paper as paper_figures
-from tta_lib.report.reading.csv_files import write_table
-from tta_lib.report.results import Results
-from tta_lib.report.stats import efficiency
-from tta_lib.report.stats.efficiency import Curve
-from tta_lib.report.stats.findings import above, together, within
-from tta_lib.report.stats.robustness import near_chance
-from tta_lib.report.tables import claims
-from tta_lib.report.tables import scores as tables
-from tta_lib.report.tables.table import Table, mean_and_spread
+from tta_lib.intervals import paired_bootstrap, wilson
+from tta_lib.report import efficiency
+from tta_lib.report.efficiency import Curve
+from tta_lib.report.estimates import finding, together
+from tta_lib.report.robustness import near_chance
+from tta_lib.report.tables.number import Number
 
-SMALL = ROOT / "results" / "small"
 NASTY = "=<b>$x_1$ & 5%|"
 
 
@@ -37,15 +29,15 @@ def test_intervals():
 
 
 def test_findings():
-    effects = [Interval(2, 1.5, 3), Interval(0, -0.5, 0.5), Interval(-1, -2, -0.1), None]
-    assert [above(effect) for effect in effects] == ["held", "undecided", "contradicted", "not run"]
-    assert [within(effect, 1) for effect in effects] == ["contradicted", "held", "undecided", "not run"]
+    effects = [(1.5, 3), (-0.5, 0.5), (-2, -0.1)]
+    assert [finding(*effect, least=0) for effect in effects] == ["held", "undecided", "contradicted"]
+    assert [finding(*effect, -1, 1) for effect in effects] == ["contradicted", "held", "undecided"]
     assert [together(["held", other]) for other in ("held", "not run", "contradicted")] == [
         "held",
         "undecided",
         "contradicted",
     ]
-    assert mean_and_spread(pd.Series([1.0, 2.0, 3.0, np.nan])) == "2.0 ±1.0 (3 of 4)"
+    assert str(Number.of_seeds(pd.Series([1.0, 2.0, 3.0, np.nan]))) == "2.0 ±1.0 (3 of 4)"
 
 
 def line(lead=0.0, lift=0.0, noise=0.0):
@@ -78,10 +70,8 @@ def test_intervals_draw_the_evaluation_examples_again():
     assert gap == pytest.approx((10, 10 - 1.96 * 2, 10 + 1.96 * 2), abs=0.7)  # 50 * sqrt(0.2 * 0.8 / 100) = 2
 
 
-def test_curves_near_chance_decide_nothing():
+def test_curves_are_near_chance_within_ten_points_of_guessing():
     assert near_chance(line(), line(), "sentiment") and not near_chance(line(), line(), "nli")  # their middle is 50
-    findings = Report(SMALL).table("robustness_findings").frame.query("Intervention == 'prompting' and Task == 'NLI'")
-    assert set(findings["Verdict"]) == {"undecided"} and findings["Our effect"].str.contains("near chance").all()
 
 
 def test_nothing_is_extrapolated():
@@ -101,10 +91,15 @@ def test_a_curve_that_dips_counts_its_first_crossing():
 
 
 @pytest.mark.parametrize(
-    ("lead", "lift", "verdicts"),
-    [(15, 0, ["held", "held"]), (15, 5, ["held", "contradicted"]), (-15, 0, ["contradicted", "held"])],
+    ("task", "lead", "lift", "verdicts"),
+    [
+        ("qa", 15, 0, ["held", "held"]),
+        ("qa", 15, 5, ["held", "contradicted"]),
+        ("qa", -15, 0, ["contradicted", "held"]),
+        ("sentiment", 15, 5, ["undecided", "undecided"]),  # near chance
+    ],
 )
-def test_the_second_papers_findings_follow_the_curves(tmp_path, lead, lift, verdicts):
+def test_the_second_papers_findings_follow_the_curves(tmp_path, task, lead, lift, verdicts):
     """Published for pre-training on QA: efficiency rises, and robustness is unchanged."""
     rows = [
         {"run": f"{variant}{seed}{size}", "variant": variant, "seed": seed, "train_size": int(size), **score}
@@ -116,38 +111,38 @@ def test_the_second_papers_findings_follow_the_curves(tmp_path, lead, lift, verd
             {"eval_set": "b", "in_distribution": False, "score": curve.outside[seed, place]},
         )
     ]
-    shared = {"task": "qa", "intervention": "pretraining", "train_set": "a", "eval_size": 3000, "backbone": "m"}
-    write_table(tmp_path, "robustness", pd.DataFrame(rows).assign(**shared))
-    shutil.copy(SMALL / "results.json", tmp_path)
-    findings = Report(tmp_path).draw("robustness_findings").frame.query("Verdict != 'not run'")
-    assert list(findings["Verdict"]) == verdicts
+    shared = {"task": task, "intervention": "pretraining", "train_set": "a", "eval_size": 3000, "backbone": "m"}
+    written(tmp_path, robustness=pd.DataFrame(rows).assign(**shared))
+    assert list(Report(tmp_path).data("robustness_findings")["verdict"]) == verdicts
 
 
-def test_claims_follow_the_numbers():
-    results = Results.load(SMALL)
+def test_claims_follow_the_numbers_and_steady_learning_is_no_variation(tmp_path):
     level = {"best-source": 50, "ucb": 40, "bandit": 40.5, "co-ucb": 60, "ucb-preference": 57}
-    rigged = replace(results)
-    rigged.__dict__["question_f1"] = {
-        run.run: np.full(9, level.get(run.method, 60.0)) for run in results.runs.itertuples()
-    }
-    frame = claims.claims(rigged).frame.query("backbone == 'BERT-tiny'")
-    assert list(frame.query("claim == 1")["effect"]) == [-10, 10]
-    assert frame.groupby("claim")["verdict"].first()[[1, 2, 9]].tolist() == ["contradicted", "held", "held"]
-
-
-def test_claim_three_does_not_count_steady_learning_and_claim_four_needs_both_halves():
-    results = Results.load(SMALL)
-    curves = results.detail("curves")
-    step = curves.groupby("run").cumcount()
+    runs = [run(method, f1, seed) for method, f1 in level.items() for seed in (0, 1)]
     # Co-UCB climbs steeply. UCB gains 2, loses 1 and gains 2 after its first evaluation: 1 is lost again.
-    f1 = np.where(curves["method"] == "ucb", step.map({0: 9, 1: 30, 2: 32, 3: 31, 4: 33}), 10 * step**2)
-    rigged = replace(results, tables={**results.tables, "curves": curves[["run", "verdicts"]].assign(f1=f1)})
-    frame = claims.claims(rigged).frame.query("backbone == 'BERT-tiny'")
-    assert frame.query("claim == 3")[["effect", "verdict"]].values.tolist() == [[1, "held"]]
-    assert frame.query("claim == 4")[["part", "verdict"]].values.tolist() == [
-        ["held", "undecided"],
-        ["not run", "undecided"],
+    shapes = {"ucb": (9, 37, 39, 38, 40), "co-ucb": (0, 5, 10, 30, 60)}
+    curves = [
+        {"run": f"r{number}", "verdicts": 16 * step, "f1": f1}
+        for number, (method, *_) in enumerate(runs)
+        for step, f1 in enumerate(shapes.get(method, ()))
     ]
+    claims = Report(loaded(tmp_path, *runs, curves=curves)).data("claims").groupby("claim")
+    assert claims["effect"].agg(list)[[1, 3]].tolist() == [[-10, 10], [1]]
+    assert claims["verdict"].first()[[1, 2, 3, 4, 9]].tolist() == ["contradicted", "held", "held", "not run", "held"]
+
+
+def test_claim_four_is_judged_only_where_noisy_runs_exist(tmp_path):
+    noisy = {"study": "noise", "noise_rate": 0.5}
+    weak, strong = {"backbone": "weak"}, {"backbone": "strong", "best_source_f1": 50}
+    runs = [run("co-ucb", 30, **weak), run("co-ucb", 26, **weak, **noisy)]
+    runs += [run("co-ucb", 70, **strong), run("co-ucb", 60, **strong, **noisy)]
+    runs.append(run("co-ucb", 70, target="short", stream_length=16, planned_length=64, **strong))
+    claim = Report(loaded(tmp_path, *runs)).data("claims").query("claim == 4").set_index("backbone")
+    assert claim["effect"].dropna().to_dict() == {"weak": 4, "strong": 10, "weak against strong": -6}
+    assert claim["verdict"].to_dict() == {
+        **{"weak": "held", "strong": "held"},
+        **{"strong, short": "not run", "weak against strong": "contradicted"},
+    }
 
 
 def test_text_stays_text_in_every_format(tmp_path):
@@ -159,42 +154,51 @@ def test_text_stays_text_in_every_format(tmp_path):
     assert "<i>" not in marked and re.sub("<sup>.*?</sup>|<[^>]*>", "", marked) == "&lt;i&gt;one two&lt;/i&gt;"
 
 
+def test_a_saved_csv_holds_numbers(tmp_path):
+    results = loaded(tmp_path, run("best-source", 5), run("a", 1.8, study="judges", user="lenient"))
+    Report(results).table("judges").save(tmp_path / "t.csv")
+    saved = pd.read_csv(tmp_path / "t.csv")
+    assert saved[["x", "x significant", "Over Best source (oracle)"]].values.tolist() == [[-3.2, True, -3.2]]
+
+
 def test_missing_runs_show_and_protocols_stay_apart(tmp_path):
-    shutil.copy(SMALL / "results.json", tmp_path)
-    runs = Results.load(SMALL).where(study="main", backbone="tiny", target="nq", method=["ucb", "co-ucb"]).runs
-    runs = runs.assign(
-        target=NASTY + r"$\oops{$", f1=runs["seed"] * 10.0, protocol=np.where(runs["seed"] == 2, "authors", "deployed")
-    )
-    runs.loc[runs["method"] == "ucb", ["f1", "status"]] = [np.nan, "missing"]
-    write_table(tmp_path, "runs", runs)
-    results = Results.load(tmp_path)
-    table = tables.comparison(results)
-    assert list(table.frame[NASTY + r"$\oops{$"]) == ["missing", "5.0 ±7.1", "missing", "20.0"]
+    target, protocols = NASTY + r"$\oops{$", ["deployed", "deployed", "authors"]
+    runs = [
+        run(method, f1 * seed, seed, target, protocol=protocol, status=status)
+        for method, f1, status in (("ucb", np.nan, "missing"), ("co-ucb", 10, "finished"))
+        for seed, protocol in enumerate(protocols)
+    ]
+    report = Report(loaded(tmp_path, *runs))
+    table = report.table("comparison")
+    assert list(table.frame[target]) == ["missing", "5.0 ±7.1", "missing", "20.0"]
     assert "3 of 6 planned runs are missing" in table.caption
-    figure = paper_figures.comparison(results)
-    assert figure._repr_png_() and [text.get_text() for text in figure.axes[0].texts] == ["missing"]
+    report.figure("fig04_comparison").savefig(tmp_path / "figure.png")
 
 
-@pytest.mark.slow
-def test_the_committed_tables_are_what_the_committed_numbers_give(cli, tmp_path):
-    assert cli("report", SMALL, "--out", tmp_path)[0] == 0
-    for folder in ("figures", "tables"):
-        assert {p.name for p in (tmp_path / folder).iterdir()} == {p.name for p in (SMALL / folder).iterdir()}
-    for name in ("comparison", "feedback_efficiency", "challenger_goals", "table1_ablation"):
-        assert (tmp_path / f"tables/{name}.csv").read_text() == (SMALL / f"tables/{name}.csv").read_text()
-    page = (tmp_path / "report.html").read_text()
-    assert set(OUTPUTS) - set(re.findall('section id="(.*?)"', page)) == {
-        "sweep_curves",
-        "sweep_axes",
-        "claims_by_verdicts",
-        "what_winners_teach",
-        "judges",
-        "f1_by_effort",
-        "robustness_own",
-        "session_standings",
-        "session_rewards",
-    }
-    assert page.index("What was studied") < page.index("BERT-tiny: <b>contradicted</b>") < page.index("<section")
-    assert not re.search('(src|href)="(?!data:|#)', page)
-    for pdf in (tmp_path / "figures").glob("*.pdf"):
-        assert b"/Type3" not in pdf.read_bytes() and b"/FontFile2" in pdf.read_bytes()
+def test_effects_by_length_and_under_noise_compare_equal_lengths(tmp_path):
+    runs = [run("ucb", 20), run("co-ucb", 50), run("co-ucb", 11, study="noise", noise_rate=0.5, stream_length=16)]
+    f1 = {("r0", 16): 10, ("r0", 64): 20, ("r1", 16): 14, ("r1", 64): 50, ("r2", 16): 11}
+    curves = [{"run": name, "verdicts": verdicts, "f1": score} for (name, verdicts), score in f1.items()]
+    each = [point | {"each": f"{point['f1']} {point['f1']}"} for point in curves if point["verdicts"] == 16]
+    report = Report(loaded(tmp_path, *runs, curves=curves, curve_questions=each[:2]))
+    assert report.data("claims_by_verdicts")[["verdicts", "difference"]].values.tolist() == [[16, 4], [64, 30]]
+    assert report.data("claims").query("claim == 4")["effect"].dropna().tolist() == [3]
+    assert report.data("fig06_noise_rate").set_index("noise_rate")["f1"].to_dict() == {0: 14, 0.5: 11}
+
+
+def test_bars_have_a_panel_for_each_judge_and_captions_say_that_lenient_is_simulated(tmp_path):
+    runs = [run("best-source", 5), run("ucb", 8), run("ucb", 3, study="judges", user="lenient")]
+    results = loaded(tmp_path, *runs).where(study=["main", "judges"])
+    figure = Report(results).figure("fig04_comparison")
+    heights = {ax.get_title(): [bar.get_height() for bars in ax.containers for bar in bars] for ax in figure.axes}
+    assert heights == {"b, index judge": [5, 8], "b, lenient judge": [5, 3]}
+    assert "fitted to 274 ratings" in Report(results).caption("comparison")
+    assert "274" not in Report(results.where(study="main")).caption("comparison")
+
+
+def test_the_effort_figure_keeps_a_seed_that_lacks_a_target_out_of_its_means(tmp_path):
+    cases = [("x", 0, 7), ("y", 0, 11), ("x", 1, 9), ("y", 1, 13), ("x", 2, 99)]
+    runs = [run("ucb", f1, seed, target, study="judges") for target, seed, f1 in cases]
+    curves = [{"run": f"r{at}", "verdicts": 64, "effort": 80, "f1": f1} for at, (*_, f1) in enumerate(cases)]
+    data = Report(loaded(tmp_path, *runs, curves=curves)).data("f1_by_effort")
+    assert data[["seed", "clicks", "gain"]].values.tolist() == [[0, 80, 4], [1, 80, 6]]

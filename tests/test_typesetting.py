@@ -4,11 +4,13 @@ import re
 import shutil
 import subprocess
 import warnings
+from functools import cache
 from itertools import combinations
 
 import matplotlib
 import pandas as pd
 import pytest
+from generated import loaded, run
 from helpers import ROOT
 from matplotlib.colors import to_hex
 from matplotlib.text import Text
@@ -17,13 +19,23 @@ from tta_lib import Report, Results, TTAError, plots
 from tta_lib.report.tables.table import Table
 
 SMALL = ROOT / "results" / "small"
-FIGURES = sorted(path.stem for path in SMALL.glob("figures/*.png"))
+# Each figure, and a folder that has its runs.
+FIGURES = dict.fromkeys(["fig09_source_count", "drift", "source_size", "robustness_size"], "small")
+FIGURES |= dict.fromkeys(["fig03_noise_transitions", "fig04_comparison", "fig05_during_adaptation"], "long")
+FIGURES |= dict.fromkeys(["fig06_noise_rate", "fig07_rewards_and_counts", "fig08_reward_over_time"], "long")
+FIGURES |= dict.fromkeys(["fig10_ucb_preference", "fig11_during_adaptation", "claims_by_verdicts"], "long")
+FIGURES |= dict.fromkeys(["what_winners_teach", "regret", "robustness_prompting"], "long") | {"f1_by_effort": "hub"}
 needs_latex = pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex with booktabs")
+
+
+@cache
+def committed(folder):
+    return Results.load(ROOT / "results" / folder)
 
 
 @pytest.fixture(scope="module")
 def small():
-    return Results.load(SMALL)
+    return committed("small")
 
 
 @pytest.fixture(scope="module")
@@ -56,18 +68,35 @@ def test_the_check_of_a_layout_finds_each_fault(narrow):
 
 
 @pytest.mark.parametrize("name", FIGURES)
-def test_every_figure_is_legible_in_a_column_and_across_the_page(small, narrow, name):
-    for figure, width in ((narrow.figure(name, 3.3), 3.3), (Report(small).figure(name), 6.9)):
+def test_every_figure_is_legible_in_a_column_and_across_the_page(name):
+    results = committed(FIGURES[name])
+    if name == "claims_by_verdicts":  # each point takes a second
+        results = results.at(2048)
+    for width in (3.3, 6.9):
+        figure = Report(results).figure(name, width)
         assert figure.get_figwidth() == width and faults(figure) == []
+
+
+def test_the_effort_figures_panels_share_a_scale_that_holds_every_point():
+    report = Report(committed("judges"))
+    axes, gains = report.figure("f1_by_effort").axes, report.data("f1_by_effort")["gain"]
+    ((low, high),) = {ax.get_ylim() for ax in axes}
+    assert len(axes) > 1 and low <= gains.min() and gains.max() <= high
+
+
+def test_no_two_of_many_series_share_a_colour(tmp_path):
+    results = loaded(tmp_path, *(run(f"method {number}", number) for number in range(25)))
+    for palette in (None, "tab10"):
+        (ax,) = Report(results).figure("fig04_comparison", palette=palette).axes
+        assert len({to_hex(bar.get_facecolor()) for bars in ax.containers for bar in bars}) == 25
 
 
 def test_labels_order_palette_and_fonts_are_the_users(narrow):
     with matplotlib.rc_context({"font.family": "DejaVu Serif", "font.size": 9}):
-        figure = narrow.figure(
-            "fig04_comparison", 3.3, title=False, caption=False, labels={"challenger": "_$ours$", "reddit": "Posts"},
-            order=["challenger", "policyqa"], palette={"challenger": "#123456"},
-        )  # fmt: skip
-    (ax,), (legend,) = figure.axes, figure.subfigs[0].legends
+        words = {"labels": {"challenger": "_$ours$", "reddit": "Posts"}, "order": ["challenger", "policyqa"]}
+        look = {"title": False, "caption": False, "palette": {"challenger": "#123456"}}
+        figure = narrow.figure("fig04_comparison", 3.3, **words, **look)
+    (ax,), (legend,) = figure.axes, figure.legends
     assert faults(figure) == [] and not figure.texts
     assert [tick.get_text() for tick in ax.get_xticklabels()] == ["PolicyQA", "Posts"]
     assert (legend.texts[0].get_text(), to_hex(ax.patches[0].get_facecolor())) == ("_$ours$", "#123456")
@@ -83,7 +112,7 @@ def test_a_caption_is_latex_and_mentions_only_what_is_drawn(small):
 
 def test_noise_rates_differ_in_colour_and_marker(narrow):
     lines = [line for line in narrow.figure("fig05_during_adaptation").axes[0].lines if "Co-UCB" in line.get_label()]
-    assert len({line.get_color() for line in lines}) == len({line.get_marker() for line in lines}) == 4
+    assert len({to_hex(line.get_color()) for line in lines}) == len({line.get_marker() for line in lines}) == 4
 
 
 @pytest.mark.skipif(not shutil.which("fc-list"), reason="needs fontconfig, to know whether a Chinese font is installed")
@@ -92,7 +121,7 @@ def test_chinese_names_find_a_font(narrow, tmp_path):
         pytest.skip("no Chinese font is installed")
     with warnings.catch_warnings():
         warnings.filterwarnings("error", "Glyph")
-        for name in ("fig04_comparison", "transfer", "fig07_rewards_and_counts"):
+        for name in ("fig04_comparison", "fig07_rewards_and_counts"):
             figure = narrow.figure(name, 3.3, labels={"reddit": "论坛", "ucb": "上界"})
             figure.savefig(tmp_path / "figure.pdf")
     assert narrow.table("comparison", labels={"reddit": "论坛"}).latex().startswith("% Needs XeLaTeX")
@@ -101,13 +130,21 @@ def test_chinese_names_find_a_font(narrow, tmp_path):
 def test_bars_draw_a_summarys_means_and_intervals(small):
     summary = small.where(study="main", backbone="tiny", method=["ucb", "co-ucb"]).summary()
     ax = plots.bars(summary, "method", "f1", ax=matplotlib.figure.Figure().gca())
-    assert [bar.get_height() for bar in ax.patches] == summary["f1"].tolist()
-    assert [list(line[:, 1]) for line in ax.collections[0].get_segments()] == summary[["low", "high"]].values.tolist()
+    assert [bar.get_height() for bars in ax.containers for bar in bars] == summary["f1"].tolist()
+    assert [list(line.get_ydata()) for line in ax.lines] == summary[["low", "high"]].values.tolist()
+
+
+def test_curves_and_heatmaps_take_any_tidy_frame():
+    frame = pd.DataFrame({"step": [1, 1, 2, 1, 2], "kind": list("aaabb"), "score": [1.0, 3, 4, 7, 8]})
+    ax = plots.curves(frame, "step", "score", "kind", ax=matplotlib.figure.Figure().gca())
+    assert [list(line.get_ydata()) for line in ax.lines[:2]] == [[2, 4], [7, 8]]
+    ax = plots.heatmap(frame, "step", "kind", "score", ax=matplotlib.figure.Figure().gca())
+    assert [text.get_text() for text in ax.texts] == ["2.0", "4.0", "7.0", "8.0"]
 
 
 def test_a_table_has_bold_marks_a_label_and_any_shape(narrow):
     table = narrow.table("comparison", baseline="co-ucb", rows=["ucb", "challenger"], columns=["reddit", "policyqa"])
-    assert table.cells()[1:] == [
+    assert table.frame.values.tolist() == [
         ["BERT-tiny", "UCB", "36.1 ±1.4", "16.5 ±1.7"],
         ["BERT-tiny", "Challenger", "40.7 ±0.5*", "30.2 ±0.4*"],
     ]
@@ -125,19 +162,29 @@ def overflows(folder, body, options="11pt", text_width="455pt"):
     packages = r"\usepackage{booktabs,tabularx,graphicx}\setlength{\textheight}{700pt}\setlength{\columnsep}{17pt}"
     preamble = rf"\documentclass[{options}]{{article}}{packages}\setlength{{\textwidth}}{{{text_width}}}"
     (folder / "paper.tex").write_text(rf"{preamble}\begin{{document}}{body}\end{{document}}")
-    run = subprocess.run(
-        ["pdflatex", "-halt-on-error", "paper.tex"], cwd=folder, capture_output=True, text=True, input=""
-    )
-    assert run.returncode == 0, run.stdout[-2000:]
-    return re.findall("Overfull.*|Float too large.*", run.stdout)
+    command = ["pdflatex", "-halt-on-error", "paper.tex"]
+    ended = subprocess.run(command, cwd=folder, capture_output=True, text=True, input="")
+    assert ended.returncode == 0, ended.stdout[-2000:]
+    return re.findall("Overfull.*|Float too large.*", ended.stdout)
 
 
 @needs_latex
-def test_the_committed_tables_fit_a_page(tmp_path):
-    assert overflows(tmp_path, r"\noindent\rule{460pt}{1pt}")
-    tables = sorted(ROOT.glob("results/*/tables/*.tex"))
-    assert len(tables) >= 16
-    assert overflows(tmp_path, "".join(rf"{path.read_text()}\clearpage" for path in tables)) == []
+def test_the_check_of_a_page_finds_an_overflow(tmp_path):
+    assert "Overfull" in overflows(tmp_path, r"\noindent\rule{460pt}{1pt}")[0]
+
+
+@needs_latex
+@pytest.mark.parametrize(
+    ("folder", "names"),
+    [
+        ("small", "comparison rivals judges table2_rewards table1_published table2_published"),
+        ("long", "claims table1_ablation tuning robustness_effects robustness_findings"),
+    ],
+)
+def test_tables_fit_a_page_and_a_single_column(tmp_path, folder, names):
+    tables = [Report(committed(folder)).table(name) for name in names.split()]
+    for options, wide in (("11pt", None), ("11pt,twocolumn", None), ("11pt,twocolumn", False)):
+        assert overflows(tmp_path, "".join(rf"{table.latex(wide)}\clearpage" for table in tables), options) == []
 
 
 @needs_latex

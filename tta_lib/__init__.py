@@ -22,6 +22,7 @@ _HOMES = {
     "online.verification": ["Verification"],
     "report.build": ["Report"],
     "report.changes": ["changes", "Changes"],
+    "report.in_notebook": ["NotebookReport"],
     "report.plots": ["plots"],
     "report.results": ["Results"],
     "report.tables.table": ["Table"],
@@ -59,6 +60,7 @@ if TYPE_CHECKING:
     from tta_lib.report.build import Report as Report
     from tta_lib.report.changes import Changes as Changes
     from tta_lib.report.changes import changes as changes
+    from tta_lib.report.in_notebook import NotebookReport as NotebookReport
     from tta_lib.report.results import Results as Results
     from tta_lib.report.tables.table import Table as Table
 

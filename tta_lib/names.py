@@ -5,26 +5,59 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
-_LABELS = {
-    "best-source": "Best source (oracle)", "bandit": "Bandit (oracle)", "ucb": "UCB",
-    "ucb-preference": "UCB with preference", "co-ucb-no-collab": "Co-UCB, no collaboration", "co-ucb": "Co-UCB",
+METHODS = {
+    "best-source": "Best source (oracle)",
+    "bandit": "Bandit (oracle)",
+    "ucb": "UCB",
+    "ucb-preference": "UCB with preference",
+    "co-ucb-no-collab": "Co-UCB, no collaboration",
+    "co-ucb": "Co-UCB",
+    "challenger": "Challenger",
     "challenger-robust": "Robust Challenger",
-    "challenger": "Challenger", "gold": "Gold labels (oracle)", "co-ucb-discounted": "Co-UCB, discounted",
-    "ucb-discounted": "UCB, discounted", "random-pairs": "Random pairs", "thompson": "Thompson sampling",
-    "rucb": "RUCB", "double-thompson": "Double Thompson Sampling",
-    "bandit-negative": "Bandit, negative reward (oracle)", "tent": "Tent (oracle)",
-    "pseudo-label": "Pseudo-labelling (oracle)", "weight-average": "Weight average", "ensemble": "Ensemble",
-    "tiny": "BERT-tiny", "minilm": "MiniLM", "xlmr": "XLM-R", "spanbert": "SpanBERT",
-    "squad": "SQuAD", "nq": "NQ", "newsqa": "NewsQA", "amazon": "Amazon", "reddit": "Reddit", "policyqa": "PolicyQA",
-    "new-wiki": "New Wiki", "hotpotqa": "HotpotQA", "triviaqa": "TriviaQA", "searchqa": "SearchQA", "bioasq": "BioASQ",
-    "sst2": "SST-2", "imdb": "IMDb", "amazon-dvd": "Amazon DVD", "snli": "SNLI", "mnli": "MultiNLI",
-    "mednli": "MedNLI", "qamr": "QAMR", "qa-from-hf": "QA from feedback", "qa": "QA", "nli": "NLI",
-}  # fmt: skip
+    "gold": "Gold labels (oracle)",
+    "co-ucb-discounted": "Co-UCB, discounted",
+    "ucb-discounted": "UCB, discounted",
+    "random-pairs": "Random pairs",
+    "thompson": "Thompson sampling",
+    "rucb": "RUCB",
+    "double-thompson": "Double Thompson Sampling",
+    "bandit-negative": "Bandit, negative reward (oracle)",
+    "tent": "Tent (oracle)",
+    "pseudo-label": "Pseudo-labelling (oracle)",
+    "weight-average": "Weight average",
+    "ensemble": "Ensemble",
+}
+"""In the order in which figures and tables list them."""
+# Names that only lose their capitals and spaces in a file.
+_PROPER = (
+    "MiniLM, SpanBERT, SQuAD, NQ, NewsQA, Amazon, Reddit, PolicyQA, New Wiki, HotpotQA, TriviaQA, SearchQA, BioASQ, "
+    "IMDb, Amazon DVD, SNLI, MedNLI, QAMR, QA, NLI"
+)
+_LABELS = {
+    **METHODS,
+    **{name.lower().replace(" ", "-"): name for name in _PROPER.split(", ")},
+    **{"tiny": "BERT-tiny", "xlmr": "XLM-R", "sst2": "SST-2", "mnli": "MultiNLI", "qa-from-hf": "QA from feedback"},
+}
+_HEADINGS = {
+    "f1": "Dev F1",
+    "gain": "F1 over the best source",
+    "online_f1": "Online F1",
+    "mean": "Mean reward",
+    "count": "Verdicts",
+    "setup": "Backbone",
+    "series": "Method",
+}
 
 
 def label(name: object) -> str:
     """A built-in name as it is written in print. Any other stays as it is."""
     return _LABELS.get(str(name).removeprefix("mrqa-"), str(name))
+
+
+def heading(column: str) -> str:
+    """A column's name over a table or along an axis."""
+    plain = column.replace("_", " ").capitalize() if re.fullmatch("[a-z_]+", column) else column
+    return _HEADINGS.get(column, plain)
 
 
 def short_name(reference: str) -> str:

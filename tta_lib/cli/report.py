@@ -9,8 +9,9 @@ from tta_lib.errors import InputError
 @command(
     argument("results", "RESULTS", "a results folder"),
     argument("more", "MORE", "further results folders", nargs="*", default=[]),
-    argument("--out", "DIR", "default: the results folder, if no other option but --format is given"),
+    argument("--out", "DIR", "default: the results folder, if no option but --format and --notebook is given"),
     several("--only", "NAME", "figures and tables, such as fig04_comparison", default=[]),
+    argument("--notebook", "FILE", "your edited copy of an analysis notebook, in place of the kit's"),
     several("--where", "COLUMN=A,B", "only these runs, such as backbone=tiny target=squad,nq"),
     several("--label", "NAME=TEXT", "your own word for a method, target, backbone or axis"),
     several("--order", "NAME", "methods, targets or backbones that come first"),
@@ -28,7 +29,7 @@ from tta_lib.errors import InputError
     switch("--no-spread", "leave it out of tables", dest="spread", action="store_false", default=None),
 )
 def report(args: Arguments) -> None:
-    """draw figures, tables and an HTML report from saved numbers"""
+    """execute the analysis notebooks on saved numbers: figures, tables and an HTML report"""
     from matplotlib import style
 
     from tta_lib.report.build import Report
@@ -36,14 +37,15 @@ def report(args: Arguments) -> None:
 
     filters = {key: f"[{value}]" if "," in value else value for key, value in pairs(args.where, "--where").items()}
     view = Results.load(args.results, *args.more).where(**filters)
-    figures = _given(args, "width", "height", "title", "caption") | (
-        {"palette": pairs(args.colour, "--colour")} if args.colour else {}
-    )
+    figures = _given(args, "width", "height", "title", "caption")
+    if args.colour:
+        figures["palette"] = pairs(args.colour, "--colour")
     tables = _given(args, "baseline", "rows", "columns", "transpose", "spread")
     if not args.out and (figures or tables or args.label or args.order or args.style or args.only):
         raise InputError("These options would overwrite the folder's own report. Name another folder with --out.")
     with style.context(args.style or {}):
-        report = Report(view, args.out, labels=pairs(args.label, "--label"), order=args.order or ())
+        labels = pairs(args.label, "--label")
+        report = Report(view, args.out, labels=labels, order=args.order or (), notebook=args.notebook)
         print(report.write_all(args.only, args.formats or ("png", "pdf"), figures, tables))
 
 

@@ -1,79 +1,84 @@
 """A report: any named figure or table of some results, as numbers, drawn, or saved."""
 
-import inspect
-import io
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from html import escape
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
+import matplotlib
 import pandas as pd
 
-from tta_lib.disk import PathLike, written_aside
+from tta_lib.disk import PathLike, remove, require_own
 from tta_lib.errors import InputError, unknown
-from tta_lib.report import plots
-from tta_lib.report.figures.chart import FULL_WIDTH, Chart, NamedFigure
-from tta_lib.report.outputs import OUTPUTS, Output  # noqa: F401 (released here)
-from tta_lib.report.page import page
-from tta_lib.report.results import Results
-from tta_lib.report.style import Plot
+from tta_lib.report import batch, cells, saving, style
+from tta_lib.report.in_notebook import PARAMETERS
+from tta_lib.report.layout import FULL_WIDTH
+from tta_lib.report.results import NoRuns, Results
 from tta_lib.report.tables import latex as tex
 from tta_lib.report.tables.table import Table
-from tta_lib.settings import checked_parameters
-
-_UNDATED = {"png": {"Software": None}, "pdf": {"CreationDate": None}, "svg": {"Date": None}}
-
-
-@dataclass(frozen=True)
-class _Note:
-    text: str
-
-    def _repr_html_(self) -> str:
-        return f"<p><i>{escape(self.text)}</i></p>"
 
 
 class Report:
-    """The named figures and tables of some results.
+    """The named figures and tables of some results. Each is made by the notebook cell that is tagged with its name.
 
     Args:
         results: `Results`, or anything that `Results.load` takes.
         out: Where `draw` and `write_all` save. By default the results' own folder; a view has no default.
         labels: Your own words for methods, targets, backbones and axes, such as `{"challenger": "Ours"}`.
         order: Methods, targets or backbones that come first.
+        notebook: An edited copy of an analysis notebook, in place of the kit's.
     """
 
     def __init__(
-        self, results: PathLike | Results | None = None, out: PathLike | None = None, *,
-        labels: Mapping[str, str] | None = None, order: Sequence[str] = (),
-    ) -> None:  # fmt: skip
-        self.results = _worded(results if isinstance(results, Results) else Results.load(results), labels, order)
-        self.out = Path(out).expanduser() if out else None if self.results.chosen else self.results.folder
-
-    @classmethod
-    def from_notebook(cls, namespace: Mapping[str, Any]) -> Self:
-        checked_parameters(namespace, ["results", "out"])
-        return cls(namespace["results"], namespace["out"])
+        self,
+        results: PathLike | Results | None = None,
+        out: PathLike | None = None,
+        *,
+        labels: Mapping[str, str] | None = None,
+        order: Sequence[str] = (),
+        notebook: PathLike | None = None,
+    ) -> None:
+        self.results = (results if isinstance(results, Results) else Results.load(results)).worded(labels, order)
+        self.out = Path(out).expanduser() if out else saving.own_folder(self.results)
+        self._notebook = notebook
+        self._notebooks = cells.read_notebooks(notebook)
 
     @property
     def names(self) -> list[str]:
         """The figures and tables that these results have runs for."""
-        return [name for name in OUTPUTS if _made(name, self.results)]
+        found = []
+        for name in cells.outputs(self._notebooks):
+            with suppress(NoRuns):
+                self.data(name)
+                found.append(name)
+        return found
 
     def data(self, name: str) -> pd.DataFrame:
         """The tidy numbers behind a figure or table."""
-        return pd.DataFrame(_required(name, self.results).data).reset_index(drop=True)
+        data = self._run(name, {}, only_data=True).get("data")
+        if data is None or data.empty:
+            raise NoRuns(f"These results have nothing for {name}: its cell leaves no rows in `data`.")
+        return data.reset_index(drop=True)
 
     def caption(self, name: str, latex: bool = True, **wording: Any) -> str:
         """A figure's or table's title and caption, escaped for LaTeX unless `latex` is false. Takes `labels` too."""
-        made = _required(name, _worded(self.results, **wording))
-        return (tex.escaped if latex else str)(f"{made.title}. {made.caption}")
+        caption = self._run(name, wording)["report"].caption
+        return tex.escaped(caption) if latex else caption
 
     def figure(
-        self, name: str, width: float = FULL_WIDTH, *, height: float | None = None, title: bool | str = True,
-        caption: bool | str = True, labels: Mapping[str, str] | None = None, order: Sequence[str] = (),
-        palette: plots.Palette = None, rc: Mapping[str, Any] | None = None,
-    ) -> Plot:  # fmt: skip
+        self,
+        name: str,
+        width: float = FULL_WIDTH,
+        *,
+        height: float | None = None,
+        title: bool | str = True,
+        caption: bool | str = True,
+        labels: Mapping[str, str] | None = None,
+        order: Sequence[str] = (),
+        palette: style.Palette = None,
+        rc: Mapping[str, Any] | None = None,
+    ) -> Any:
         """A matplotlib figure. Nothing is saved: call its `savefig`.
 
         Args:
@@ -90,16 +95,24 @@ class Report:
         Raises:
             TTAError: The name is a table's, or these results have no runs for it.
         """
-        results = _worded(self.results, labels, order)
-        if not isinstance(chart := _required(name, results), Chart):
+        look = {"width": width, "height": height, "title": title, "caption": caption, "palette": palette, "rc": rc}
+        made = self._run(name, {"labels": labels, "order": order, **look})["report"].made
+        if isinstance(made, Table):
             raise InputError(f"{name} is a table: use report.table({name!r}).")
-        return chart.plot(width, height, title, caption, palette, results.all_labels, results.order, rc)
+        return made
 
     def table(
-        self, name: str, *, baseline: str | None = None, rows: Sequence[Any] | None = None,
-        columns: Sequence[Any] | None = None, transpose: bool = False, spread: bool = True,
-        labels: Mapping[str, str] | None = None, order: Sequence[str] = (),
-    ) -> Table:  # fmt: skip
+        self,
+        name: str,
+        *,
+        baseline: str | None = None,
+        rows: Sequence[Any] | None = None,
+        columns: Sequence[Any] | None = None,
+        transpose: bool = False,
+        spread: bool = True,
+        labels: Mapping[str, str] | None = None,
+        order: Sequence[str] = (),
+    ) -> Table:
         """A table. Nothing is saved: call its `save`.
 
         Args:
@@ -115,136 +128,101 @@ class Report:
         Raises:
             TTAError: The name is a figure's, or these results have no runs for it.
         """
-        results = _worded(self.results, labels, order)
-        if targets := [t for t in results.runs["target"].unique() if {t, results.label(t)} & set(columns or ())]:
-            results = results.where(target=targets)  # so that the mean and the caption follow
-        if not isinstance(table := _required(name, results, baseline), Table):
+        look = {"baseline": baseline, "rows": rows, "columns": columns, "transpose": transpose, "spread": spread}
+        made = self._run(name, {"labels": labels, "order": order, **look})["report"].made
+        if not isinstance(made, Table):
             raise InputError(f"{name} is a figure: use report.figure({name!r}).")
-        table = table.select(*(each and [results.all_labels.get(n, n) for n in each] for each in (rows, columns)))
-        table = table if spread else table.without_spread()
-        return table.transposed() if transpose else table
+        outputs = cells.outputs(self._notebooks)
+        starred = [each for each, cell in outputs.items() if cells.uses(cells.parsed(cell), "baseline")]
+        if baseline and name not in starred:
+            raise InputError(f"{name} takes no baseline. These do: {', '.join(starred)}.")
+        return replace(made, name=name)
 
-    def draw(self, name: str) -> Plot | Table | None:
+    def draw(self, name: str) -> Any:
         """The figure or table, also saved under `out` if there is one. `None` if these results have no runs for it."""
-        made = _made(name, self.results)
-        drawn = made.plot(labels=self.results.all_labels, order=self.results.order) if isinstance(made, Chart) else made
-        if drawn and self.out:
-            _save(drawn, self.out, name, ("png", "pdf"))
-        return drawn
+        drawn = self.show(name)
+        return None if isinstance(drawn, str) else drawn
 
     def show(self, name: str) -> Any:
         """For a notebook: as `draw`, with the reason in place of `None`."""
-        return self.draw(name) or _Note(_reason(name))
+        try:
+            report = self._run(name, {})["report"]
+        except NoRuns as reason:
+            return str(reason)
+        if self.out:
+            saving.save(report.made, report.caption, self.out, name, saving.FORMATS)
+        return report.made
 
     def write_all(
-        self, names: Iterable[str] = (), formats: Sequence[str] = ("png", "pdf"),
-        figures: Mapping[str, Any] | None = None, tables: Mapping[str, Any] | None = None,
-    ) -> Path:  # fmt: skip
-        """Save everything under `out`, with one HTML page that holds it all, and return the page's path.
+        self,
+        names: Iterable[str] = (),
+        formats: Sequence[str] = saving.FORMATS,
+        figures: Mapping[str, Any] | None = None,
+        tables: Mapping[str, Any] | None = None,
+    ) -> Path:
+        """Execute the notebooks, and save under `out` their figures, tables and executed copies, and one HTML page.
 
         Args:
             names: Only these figures and tables.
             formats: For figures: any of `png`, `pdf` and `svg`. Each figure's caption goes beside it, as LaTeX.
             figures: Arguments of `figure`, for each.
             tables: Arguments of `table`, for each. A table that cannot have a `baseline` goes without.
+
+        Returns:
+            The page's path.
         """
-        if self.out is None:
-            raise InputError("A filtered view, or several folders, saves only where it is told to: give out= or --out.")
-        made = {name: _required(name, self.results) for name in names} or self._all()
-        pictures = {}
-        for name, each in made.items():
-            if isinstance(each, Table):
-                options = {key: value for key, value in (tables or {}).items() if key != "baseline" or _compares(name)}
-                made[name] = table = self.table(name, **options) if options else each
-                _save(table, self.out, name, formats)
-            else:
-                _save(figure := self.figure(name, **figures or {}), self.out, name, formats)
-                if "png" not in formats:
-                    figure.savefig(buffer := io.BytesIO(), format="png")
-                    pictures[name] = buffer.getvalue()
-        return self._write_page(made, pictures)
+        out, only = saving.destination(self.results, self.out), list(names)
+        for name in only:
+            self.data(name)  # an output that was asked for is not left out in silence
+        notebooks = {"report.ipynb" if self._notebook else path.name: each for path, each in self._notebooks.items()}
+        wanted = only or list(cells.outputs(self._notebooks))
+        require_own(
+            out, "report.html", *notebooks, *(file for name in wanted for file in saving.files_of(name, formats))
+        )
+        for name in notebooks:
+            batch.require_unedited(out / name)
+
+        parameters = self._parameters({**(figures or {}), **(tables or {})}) | {"out": out, "formats": formats}
+        executed = batch.execute(notebooks, only, parameters)
+        for name, notebook in executed.items():
+            if any(map(batch.drawn, notebook.cells)):
+                batch.write_copy(notebook, out, name)
+        if out == self.results.folder and not only and not self._notebook:
+            drawn = {cells.name_of(cell) for each in executed.values() for cell in filter(batch.drawn, each.cells)}
+            remove(out, *(file for name in set(wanted) - drawn for file in saving.files_of(name, formats)))
+        return batch.write_page(executed.values(), out, f"tta_lib results: {self.results.facts['name']}")
 
     def write_page(self) -> Path:
-        """Write the HTML page alone, from the figures that `draw` has saved."""
-        return self._write_page(self._all(), {})
+        """As `write_all`, without the pictures' own files."""
+        return self.write_all(formats=())
 
-    def _all(self) -> dict[str, Table | Chart]:
-        return {name: made for name in OUTPUTS if (made := _made(name, self.results))}
+    def _run(self, name: str, look: Mapping[str, Any], only_data: bool = False) -> dict[str, Any]:
+        parameters = {key: value for key, value in look.items() if value is not None} | {"results": self.results}
+        try:
+            with matplotlib.rc_context():
+                return cells.run_cell(self._notebooks, name, parameters, only_data)
+        except NoRuns as reason:
+            raise NoRuns(f"There is nothing for {name}. {reason}") from None
 
-    def _write_page(self, made: Mapping[str, Table | Chart], pictures: Mapping[str, bytes]) -> Path:
-        out = self.out or self.results.folder
-        saved = {
-            n: out / "figures" / f"{n}.png" for n, each in made.items() if isinstance(each, Chart) and n not in pictures
-        }
-        content = page(self.results, made, {**pictures, **{name: path.read_bytes() for name, path in saved.items()}})
-        with written_aside(out / "report.html") as scratch:
-            scratch.write_text(content, encoding="utf-8")
-        return out / "report.html"
-
-
-def _worded(results: Results, labels: Mapping[str, str] | None = None, order: Sequence[str] = ()) -> Results:
-    if not labels and not order:
-        return results
-    return replace(results, labels={**results.labels, **(labels or {})}, order=[*order, *results.order])
-
-
-def _compares(name: str) -> bool:
-    return "baseline" in inspect.signature(OUTPUTS[name].make).parameters
-
-
-def _made(name: str, results: Results, baseline: str | None = None) -> Table | Chart | None:
-    if name not in OUTPUTS:
-        raise unknown("figure or table", name, OUTPUTS)
-    if baseline and not _compares(name):
-        raise InputError(f"{name} takes no baseline. These do: {', '.join(filter(_compares, OUTPUTS))}.")
-    if not OUTPUTS[name].planned(results):
-        return None
-    make: Any = OUTPUTS[name].make
-    if isinstance(make, NamedFigure):
-        return make.chart(results)
-    table = make(results, baseline) if baseline else make(results)
-    return table and replace(table, name=name)
-
-
-def _required(name: str, results: Results, baseline: str | None = None) -> Table | Chart:
-    if not (made := _made(name, results, baseline)):
-        raise InputError(_reason(name))
-    return made
-
-
-def _reason(name: str) -> str:
-    _, studies, method = OUTPUTS[name]
-    needs = (
-        f"runs{f' of {method}' * bool(method)} in the study {' or '.join(studies.split())}"
-        if studies
-        else "simulated runs"
-    )
-    special = {
-        "sweep_axes": "runs that vary a numeric setting",
-        "robustness_own": "a sweep with `study: robustness`",
-        "claims_by_verdicts": f"{needs}, with each question's score at several points",
-        "what_winners_teach": f"{needs}, with a record of their winning answers",
-    }
-    return f"These results have nothing for {name}: it needs {special.get(name, needs)}."
-
-
-def _save(drawn: Plot | Table, out: Path, name: str, formats: Sequence[str]) -> None:
-    if isinstance(drawn, Table):
-        return drawn.save(out / "tables" / name)
-    for ending in formats:
-        if ending not in _UNDATED:
-            raise unknown("format", ending, _UNDATED)
-        with written_aside(out / "figures" / f"{name}.{ending}") as scratch:
-            drawn.savefig(scratch, format=ending, metadata=_UNDATED[ending])
-        drawn.set_layout_engine("none")  # once is enough for all formats
-    drawn.set_layout_engine("constrained")
-    with written_aside(out / "figures" / f"{name}.tex") as scratch:
-        scratch.write_text(tex.escaped(drawn.caption) + "\n", encoding="utf-8")
+    def _parameters(self, look: Mapping[str, Any]) -> dict[str, Any]:
+        """What makes a kernel see these results, and draw as this process would."""
+        for name in look.keys() - set(PARAMETERS):
+            raise unknown("option", name, PARAMETERS)
+        results = self.results.worded(look.get("labels"), look.get("order", ()))
+        if look.get("baseline"):
+            results.where(method=look["baseline"])  # a mistake stops here, and does not leave the tables out
+        view = {"results": results.facts["paths"], "where": results.chosen, "at": results.verdicts}
+        words = {"labels": results.labels, "order": results.order, "rc": style.users_rc() | dict(look.get("rc") or {})}
+        given = {**look, **view, **words, "notebook": self._notebook}
+        return {name: value for name, value in given.items() if value not in (None, {}, [])}
 
 
 def headline(folder: PathLike) -> str:
     """What a sweep prints at its end."""
-    results = Results.load(folder)
-    table = _made("comparison", results) or _made("robustness_effects", results) or "Nothing to compare."
+    report, table = Report(folder), "Nothing to compare."
+    for name in ("comparison", "tuning", "robustness_effects"):
+        with suppress(NoRuns):
+            table = str(report.table(name))
+            break
     places = {"Figures": "figures", "Tables": "tables", "Report": "report.html"}
-    return f"{table}\n" + "".join(f"\n{kind + ':':9}{results.folder / name}" for kind, name in places.items())
+    return f"{table}\n" + "".join(f"\n{kind + ':':9}{report.results.folder / name}" for kind, name in places.items())

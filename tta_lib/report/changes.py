@@ -61,7 +61,7 @@ class Changes:
 def changes(source: Results | PathLike, shown: int = 5) -> Changes:
     """For a run folder, or for the run with the largest gain among results that have their folders."""
     results = source if isinstance(source, Results) else Results.load(source)
-    ranked = results.runs.eval("gain = f1 - best_source_f1").sort_values("gain", ascending=False)
+    ranked = results.runs.sort_values("gain", ascending=False)
     for run in ranked.itertuples():
         path = Path(results.facts.get("run_folders", {}).get(run.run, ""), "predictions.json")
         if path.is_file():

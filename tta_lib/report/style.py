@@ -1,103 +1,106 @@
-"""The default look of figures: a colour for each method, small type, embedded fonts. A user's rcParams win."""
+"""The default look of figures: small type, embedded fonts, a colour for each series. A user's rcParams win."""
 
-import io
 import logging
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import cache, wraps
+from functools import cache
 from typing import Any
 
 import matplotlib
+import seaborn
 from matplotlib import font_manager
 from matplotlib.artist import Artist
 from matplotlib.colors import to_rgb
-from matplotlib.figure import Figure
 from matplotlib.text import Text
 
-from tta_lib.names import label
-
 log = logging.getLogger("tta_lib")
+Palette = Mapping[Any, Any] | Sequence[Any] | str | None
 
-# Okabe and Ito's palette for the main methods, Tol's muted one for the rest: both are colour-blind-safe.
-_COLOURS = {
-    "best-source": "#999999", "bandit": "#E69F00", "ucb": "#56B4E9", "ucb-preference": "#009E73",
-    "co-ucb-no-collab": "#CC79A7", "co-ucb": "#0072B2", "challenger": "#D55E00",
-    "challenger-robust": "#7B3294", "gold": "#000000",
-    "co-ucb-discounted": "#882255", "ucb-discounted": "#44AA99", "random-pairs": "#DDCC77", "thompson": "#332288",
-    "rucb": "#117733", "double-thompson": "#AA4499", "bandit-negative": "#999933", "tent": "#CC6677",
-    "pseudo-label": "#88CCEE", "weight-average": "#661100", "ensemble": "#6699CC",
-}  # fmt: skip
-METHODS = {name: (label(name), shade) for name, shade in _COLOURS.items()}
-SERIES = ("#332288", "#44AA99", "#999933", "#CC6677", "#AA4499", "#88CCEE", "#117733", "#882255")
-"""For things that are not methods, and for users' own methods."""
-VARIANTS = ("#DDAA33", "#CC3311", "#332288", "#117733", "#EE3377", "#44AA99", "#000000")
-"""For a method's further curves, such as those under noise."""
-ORACLE = "Oracle methods start from the source that is best on the labelled dev set. "
+# Okabe and Ito's palette for the main methods, and Tol's muted one for the rest: both are colour-blind-safe.
+_METHODS = {
+    "best-source": "#999999",
+    "bandit": "#E69F00",
+    "ucb": "#56B4E9",
+    "ucb-preference": "#009E73",
+    "co-ucb-no-collab": "#CC79A7",
+    "co-ucb": "#0072B2",
+    "challenger": "#D55E00",
+    "challenger-robust": "#7B3294",
+    "gold": "#000000",
+}
+_SPARE = ("#332288", "#44AA99", "#999933", "#CC6677", "#117733", "#DDCC77", "#AA4499", "#88CCEE", "#882255")
+_DISTINCT = 0.25  # a distance in RGB at which two lines are told apart
 _RC = {
-    "font.size": 8, "axes.titlesize": "medium", "figure.titleweight": "bold", "axes.spines.top": False,
-    "axes.spines.right": False, "axes.linewidth": 0.7, "legend.frameon": False, "legend.columnspacing": 1.2,
-    "legend.handletextpad": 0.5, "lines.linewidth": 1.3, "lines.markersize": 3.5, "savefig.dpi": 200,
-    "pdf.fonttype": 42, "ps.fonttype": 42,  # publishers refuse the default Type 3
+    "font.size": 8,
+    "axes.titlesize": "medium",
+    "figure.titleweight": "bold",
+    "axes.linewidth": 0.7,
+    "legend.frameon": False,
+    "legend.columnspacing": 1.2,
+    "legend.handletextpad": 0.5,
+    "lines.linewidth": 1.3,
+    "lines.markersize": 4,
+    "savefig.dpi": 200,
+    "pdf.fonttype": 42,  # publishers refuse the default Type 3
+    "ps.fonttype": 42,
     "text.parse_math": False,  # a "$" in a user's name is a dollar
     "svg.hashsalt": "tta_lib",  # the same figure gives the same file
-}  # fmt: skip
+}
+
+
+def users_rc() -> dict[str, Any]:
+    """The current rcParams that differ from matplotlib's defaults."""
+    current, defaults = matplotlib.rcParams.copy(), matplotlib.rcParamsDefault
+    keys = [key for key in current if not key.startswith(("backend", "interactive"))]
+    return {key: current[key] for key in keys if current[key] != defaults[key]}
 
 
 def rc(given: Mapping[str, Any] | None = None) -> Any:
-    """The current rcParams, with the kit's values where the user has left matplotlib's defaults."""
-    current: Any = {key: value for key, value in matplotlib.rcParams.copy().items() if not key.startswith("backend")}
-    defaults: Any = matplotlib.rcParamsDefault
-    ours = {key: value for key, value in _RC.items() if current[key] == defaults[key]}
-    return {**current, **ours, "text.usetex": False, **(given or {})}
+    return {**_RC, **users_rc(), "text.usetex": False, **(given or {})}
 
 
-def colour(method: str, among: Sequence[str] = ()) -> str:
-    own = sorted({*among, method} - set(METHODS))
-    return METHODS[method][1] if method in METHODS else SERIES[own.index(method) % len(SERIES)]
+def colours(series: Mapping[Any, Any], palette: Palette = None) -> dict[Any, Any]:
+    """A colour of its own for each series, which comes with its method.
+
+    The user's palette comes first, then their `axes.prop_cycle`, then the kit's colour for a method's first series.
+    """
+    named = palette if isinstance(palette, Mapping) else {}
+    if isinstance(palette, Mapping) or not palette:
+        cycle = users_rc().get("axes.prop_cycle")
+        palette = cycle.by_key().get("color") if cycle else None
+    in_turn = list(dict.fromkeys(seaborn.color_palette(palette, len(series)))) if palette else []
+    by_method = {**({} if in_turn else _METHODS), **named}
+
+    found = {}
+    for name, method in series.items():
+        if name in named or method in by_method:
+            found[name] = named[name] if name in named else by_method.pop(method)
+    for name in series:
+        if name not in found:
+            found[name] = in_turn.pop(0) if in_turn else _unlike(found.values())
+    return {name: found[name] for name in series}
 
 
-def variants_beside(methods: Iterable[str]) -> list[str]:
-    """`VARIANTS`, with those that look like one of the methods' colours last."""
-    taken = [to_rgb(_COLOURS[method]) for method in set(methods) & set(_COLOURS)]
-    return sorted(VARIANTS, key=lambda shade: any(math.dist(to_rgb(shade), each) < 0.25 for each in taken))
+def _unlike(taken: Iterable[Any]) -> Any:
+    used = [to_rgb(colour) for colour in taken]
+    wheel = [colour for light in (0.6, 0.4, 0.75) for colour in seaborn.husl_palette(24 + len(used), l=light)]
 
+    def distance(colour: Any) -> float:
+        return min([_DISTINCT, *(math.dist(to_rgb(colour), each) for each in used)])
 
-def in_order(methods: Sequence[str]) -> list[str]:
-    return [method for method in METHODS if method in set(methods)] + sorted(set(methods) - set(METHODS))
-
-
-class Plot(Figure):
-    """A matplotlib figure that shows in a notebook without pyplot, and keeps the rcParams that it was made under."""
-
-    caption = ""
-
-    @wraps(Figure.__init__)  # type: ignore[misc]
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self._rc = rc()
-
-    def draw(self, renderer: Any) -> None:
-        with matplotlib.rc_context({key: value for key, value in self._rc.items() if key.startswith("font.")}):
-            super().draw(renderer)
-
-    def savefig(self, *args: Any, **kwargs: Any) -> None:
-        with matplotlib.rc_context(self._rc):
-            super().savefig(*args, **kwargs)
-
-    def _repr_png_(self) -> bytes:
-        buffer = io.BytesIO()
-        self.savefig(buffer, format="png", dpi=120)
-        return buffer.getvalue()
+    return max([*_SPARE, *wheel], key=distance)
 
 
 def find_glyphs(artist: Artist) -> None:
     """Give each text a further, installed font where its own lacks some of its characters."""
     for text in artist.findobj(Text):
-        if not text.get_text().isascii():
-            own = font_manager.get_font(font_manager.findfont(text.get_fontproperties()))
-            if lacking := frozenset(c for c in text.get_text() if not c.isspace() and not own.get_char_index(ord(c))):
-                text.set_fontfamily(list(dict.fromkeys([*text.get_fontfamily(), *_font_with(lacking)])))
+        if text.get_text().isascii():
+            continue
+        own = font_manager.get_font(font_manager.findfont(text.get_fontproperties()))
+        lacking = frozenset(c for c in text.get_text() if not c.isspace() and not own.get_char_index(ord(c)))
+        if lacking:
+            text.set_fontfamily(list(dict.fromkeys([*text.get_fontfamily(), *_font_with(lacking)])))
 
 
 @cache
@@ -117,8 +120,3 @@ def _font_with(characters: frozenset[str]) -> tuple[str, ...]:
 
 def _plainest_first(path: str) -> tuple[bool, bool, str]:
     return "Serif" in path, any(word in path for word in ("Bold", "Italic", "Light", "Mono")), path
-
-
-def mark_missing(ax: Any, text: str = "not run") -> None:
-    ax.text(0.5, 0.5, text, transform=ax.transAxes, ha="center", va="center", color="#777777", style="italic")
-    ax.set(xticks=[], yticks=[])

@@ -8,16 +8,28 @@ import pandas as pd
 from tta_lib.disk import inert_cell, written_aside
 from tta_lib.errors import InputError
 
-TABLES = (
-    "runs", "curves", "traces", "arms", "choices", "noise", "transfer", "questions", "sources", "robustness",
-    "robustness_examples", "curve_questions",
-)  # fmt: skip
+COLUMNS = {
+    "runs": (
+        "study backbone target method variant parameters protocol user drift status precision best_source "
+        "returned_source source_by_mean source_by_bonus merged dev_fingerprint stream_fingerprint sources_fingerprint",
+        "seed sources source_size noise_rate learning_rate stream_length planned_length passage_words dev_size f1 "
+        "best_source_f1 oracle_selected decided credits regret cpu_seconds added_mib",
+    ),
+    "curves": ("", "verdicts effort f1"),
+    "traces": ("", "verdicts online_f1 regret decided_share winner_exact winner_words shown_words gold_words"),
+    "arms": ("source", "verdicts mean"),
+    "choices": ("sources", "count"),
+    "noise": ("true given", "count"),
+    "transfer": ("source", "f1"),
+    "questions": ("", ""),
+    "sources": ("backbone domain", ""),
+    "robustness": ("task intervention variant train_set eval_set backbone", "train_size seed score in_distribution"),
+    "robustness_examples": ("eval_set each", ""),
+    "curve_questions": ("each", "verdicts"),
+}
+"""The text columns and the numeric ones that each table has once it is loaded, even when it is empty."""
+TABLES = tuple(COLUMNS)
 _PACKED = ("questions", "arms", "traces", "robustness_examples", "curve_questions")
-_TEXT = (
-    "run", "study", "backbone", "target", "method", "variant", "source", "domain", "best_source", "returned_source",
-    "source_by_mean", "source_by_bonus", "drift", "train_set", "eval_set", "true", "given", "parameters",
-    "merged", "each",
-)  # fmt: skip
 
 
 def _path(folder: Path, table: str) -> Path:
@@ -28,7 +40,7 @@ def read_table(folder: Path, table: str) -> pd.DataFrame:
     path = _path(folder, table)
     if not path.exists():
         return pd.DataFrame()
-    text = [*_TEXT, "sources"] if table == "choices" else list(_TEXT)
+    text = ["run", *COLUMNS[table][0].split()]
     try:  # a name such as "007" or "None" stays text
         frame = pd.read_csv(path, dtype=dict.fromkeys(text, str), keep_default_na=False, na_values=[""])
     except (ValueError, OSError, EOFError) as error:

@@ -1,6 +1,5 @@
 """Rows of the tidy tables from simulated runs' summaries."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -8,19 +7,17 @@ from typing import Any
 
 from tta_lib.disk import read_json
 from tta_lib.names import distinct_names
+from tta_lib.report.reading.csv_files import COLUMNS
 
 Rows = Iterator[tuple[str, dict[str, Any]]]
 """Each with the name of its table."""
 GENERATED = "Generated demo data: it shows the kit working and proves nothing."
 OWN_SOURCES = "own sources"
 _SETTINGS = ("seed", "protocol", "noise_rate", "user", "learning_rate", "stream_length", "passage_words")
-_OUTCOMES = (
-    "stream_length", "dev_size", "f1", "exact_match", "best_source_f1", "oracle_selected", "verdicts", "decided",
-    "credits", "regret", "device", "precision", "seconds", "cpu_seconds", "peak_mib", "added_mib",
-)  # fmt: skip
-TRACED = (
-    "verdicts", "online_f1", "regret", "decided_share", "winner_exact", "winner_words", "shown_words", "gold_words",
-)  # fmt: skip
+_SCORES = ("stream_length", "dev_size", "f1", "exact_match", "best_source_f1", "oracle_selected")
+_COUNTS = ("verdicts", "decided", "credits", "regret")
+_COSTS = ("device", "precision", "seconds", "cpu_seconds", "peak_mib", "added_mib")
+_FINGERPRINTS = ("dev_fingerprint", "stream_fingerprint", "sources_fingerprint")
 _PICKED = ("best_source", "returned_source", "source_by_mean", "source_by_bonus")
 _OF_THE_TARGET = ("dev", "sources", "columns", "encoding", "no_answer")
 _FILES = ("sources", "stream", "then", "dev")
@@ -37,23 +34,21 @@ def adaptation_rows(labels: Mapping[str, Any], settings: Mapping[str, Any], summ
     if not summary:
         yield "runs", row
         return
-    row |= {key: summary.get(key) for key in _OUTCOMES} | {
-        key: names[summary[key]] for key in _PICKED if key in summary
-    }
+    row |= {key: summary.get(key) for key in (*_SCORES, *_COUNTS, *_COSTS, *_FINGERPRINTS)}
+    row |= {key: names[summary[key]] for key in _PICKED if key in summary}
     yield "runs", {**row, "merged": " + ".join(names[source] for source in summary.get("merged", ()))}
-    if labels["study"] == "tuning":
-        return
+
     yield "questions", {f"q{number}": f1 for number, f1 in enumerate(summary["question_f1"])}
     for point in summary["curve"]:
         yield "curves", {key: point[key] for key in ("verdicts", "effort", "f1") if key in point}
         if "each" in point and 0 < point["verdicts"] < summary["stream_length"]:
             yield "curve_questions", {"verdicts": point["verdicts"], "each": point["each"]}
-    yield from (("noise", counted) for counted in summary.get("noise", ()))
-    if labels["study"] not in ("main", "drift", "judges", "sweep"):
-        return
-    yield from (("transfer", {"source": name, "f1": f1}) for name, f1 in zip(names, summary["source_f1"], strict=True))
+    for counted in summary.get("noise", ()):
+        yield "noise", counted
+    for name, f1 in zip(names, summary["source_f1"], strict=True):
+        yield "transfer", {"source": name, "f1": f1}
     for point in summary.get("trace", ()):
-        yield "traces", {key: point[key] for key in TRACED if key in point}
+        yield "traces", {key: point[key] for key in COLUMNS["traces"][1].split() if key in point}
         for source, mean in point["means"].items():
             yield "arms", {"verdicts": point["verdicts"], "source": names[int(source)], "mean": mean}
     for choice in summary.get("choices", ()):
@@ -91,11 +86,6 @@ def run_labels(runs: Sequence[Mapping[str, Any]], varied: Sequence[str]) -> list
     ]
 
 
-def varied_settings(described: str) -> dict[str, str]:
-    """The settings in a `variant` or `parameters` label."""
-    return dict(item.split("=", 1) for item in re.split(r", (?=[\w.]+=)", described) if "=" in item)
-
-
 def _listed(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]
 
@@ -114,11 +104,9 @@ def single_runs(folders: Mapping[str, Path]) -> tuple[list[tuple[str, dict[str, 
         {key: value for key, value in run.items() if (key, value) not in each.get("method_defaults", {}).items()}
         for run, each in zip(runs, found.values(), strict=True)
     ]
-    keys = dict.fromkeys(key for run, each in zip(runs, found.values(), strict=True) for key in run
-                         if key in each["identity"] or key.startswith("method."))  # fmt: skip
-    varied = [
-        key for key in keys if key != "method_parameters" and len({str(run[key]) for run in chosen if key in run}) > 1
-    ]
+    identifying = {key for each in found.values() for key in each["identity"]} - {"method_parameters"}
+    keys = dict.fromkeys(key for run in runs for key in run if key in identifying or key.startswith("method."))
+    varied = [key for key in keys if len({str(run[key]) for run in chosen if key in run}) > 1]
     labels = [
         own | {"method": each["method"]} for own, each in zip(run_labels(runs, varied), found.values(), strict=True)
     ]
@@ -130,4 +118,4 @@ def single_runs(folders: Mapping[str, Path]) -> tuple[list[tuple[str, dict[str, 
         rows += [(table, {"run": name, **row}) for table, row in adaptation_rows(own, summary["settings"], summary)]
     generated = any(run["stream"].startswith("demo-") for run in runs)
     titles = {each["method"]: each["method_label"] for each in found.values() if "method_label" in each}
-    return rows, {"caveat": GENERATED * generated, "labels": titles}
+    return rows, {"caveat": GENERATED if generated else "", "labels": titles}

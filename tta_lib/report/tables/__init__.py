@@ -1,1 +1,1 @@
-"""The named tables, and their forms as text."""
+"""Tables of numbers, and their forms as text."""

@@ -3,21 +3,26 @@
 import math
 import re
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator
+
+import pandas as pd
 
 _ESCAPES = {
-    "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}",
-    ">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$", "−": "$-$", "×": r"$\times$", "[": "{[}", "]": "{]}",
-    "*": "{*}", **{character: "\\" + character for character in "&%$#_{}"},
-}  # fmt: skip
+    **{character: "\\" + character for character in "&%$#_{}"},
+    **{character: f"{{{character}}}" for character in "[]*"},  # after a line break, they would be its options
+    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"},
+    **{"<": r"\textless{}", ">": r"\textgreater{}", "±": r"$\pm$", "−": "$-$", "×": r"$\times$"},
+}
 _NUMBER = re.compile(r"[-+]?\d[\d,.e-]*( ±[\d.]+)?\*?( \(.*\))?|missing|not planned|")
-_COLUMN_POINTS = 218  # the narrowest column in common use
-_POINTS_A_LETTER = 4.7  # at \footnotesize in an 11 pt document
-_PAGE_POINTS, _PAGE_LINES = 430, 50  # a small page's width, and its height at \footnotesize
-Cell = tuple[str, bool]
-"""Its text, and whether it is bold."""
-Group = tuple[str, Sequence[Sequence[Cell]]]
-"""A heading, and the rows under it."""
+_COLUMN_POINTS, _PAGE_POINTS = 218, 430  # the narrowest column and page in common use
+_PAGE_LINES = 50  # at \footnotesize
+_POINTS_A_LETTER, _POINTS_BETWEEN = 4.7, 6  # at \footnotesize in an 11 pt document
+_WRAPPED = 14  # letters; a column of longer words wraps
+_NEEDS = {
+    "pdflatex": r"% Needs \usepackage[T1]{fontenc} and \usepackage{booktabs,tabularx}",
+    "xelatex": r"% Needs XeLaTeX or LuaLaTeX, \usepackage{booktabs,tabularx,fontspec}, and \setmainfont with a font"
+    "\n% that has the letters of every name below. pdfLaTeX cannot set them.",
+}
 
 
 def escaped(text: str) -> str:
@@ -29,70 +34,107 @@ def engine(text: str) -> str:
     return "xelatex" if any(c > "\u017f" and c not in "–—‘’“”…" for c in escaped(text)) else "pdflatex"
 
 
-def tabulars(header: Sequence[str], groups: Sequence[Group], wide: bool | None, caption: str) -> tuple[list[str], bool]:
-    """The table's body for each page that it fills, and whether it needs both columns of a page.
+def floats(text: pd.DataFrame, bold: pd.DataFrame, headings: int, caption: str, name: str, wide: bool | None) -> str:
+    """A float cannot break, and LaTeX cuts off what passes its edge. So a large table becomes several."""
+    groups = pd.Series([", ".join(row) for row in text.iloc[:, :headings].to_numpy()], text.index, object)
+    if groups.nunique() == 1 and groups.iloc[0] in caption:
+        groups[:] = ""
+    text = text.iloc[:, headings:]
+    if wide is None:
+        wide = _least_points(text) > _COLUMN_POINTS
+    width, kind = (_PAGE_POINTS, "table*") if wide else (_COLUMN_POINTS, "table")
 
-    Numbers keep their width, and columns of words share what is left.
-    """
-    columns = [[row[at][0] for _, rows in groups for row in rows] for at in range(len(header))]
-    numeric = [any(cells) and all(map(_NUMBER.fullmatch, cells)) for cells in columns]
-    letters = [
-        max(map(_letters, [*cells, *title.split(), "    "])) for cells, title in zip(columns, header, strict=True)
-    ]
-    least = [size if number else min(size, 14) for size, number in zip(letters, numeric, strict=True)]
-    wide = sum(_POINTS_A_LETTER * size + 6 for size in least) > _COLUMN_POINTS if wide is None else wide
-    wraps = {at: size**0.75 for at, size in enumerate(letters) if not numeric[at] and size > 14}
-    kinds = [
-        rf">{{\raggedright\arraybackslash\hsize={len(wraps) * wraps[at] / sum(wraps.values()):.3f}\hsize}}X"
-        if at in wraps
-        else "lr"[numeric[at]]
-        for at in range(len(header))
-    ]
-    titles = [
-        escaped(title) if at in wraps else _stacked(title, max(letters[at], 8), kinds[at])
-        for at, title in enumerate(header)
-    ]
-    width = _PAGE_POINTS if wide else _COLUMN_POINTS
-    spare = width - sum(6 + _POINTS_A_LETTER * size * (at not in wraps) for at, size in enumerate(letters))
-    room = {at: max(8, int(spare * share / sum(wraps.values()) / _POINTS_A_LETTER)) for at, share in wraps.items()}
+    ending = [rf"\caption{{{escaped(caption)}}}"]
+    if name:
+        ending.append(rf"\label{{tab:{re.sub(r'[^A-Za-z0-9_:-]', '-', name)}}}")
     caption_lines = math.ceil(1.5 * len(caption) * _POINTS_A_LETTER / width)  # it is set larger
-    kind, size = ("tabularx", r"{\linewidth}") if wraps else ("tabular", "")
-    bodies = []
-    for page in _pages(groups, room, caption_lines):
-        lines = [rf"\begin{{{kind}}}{size}{{@{{}}{''.join(kinds)}@{{}}}}", r"\toprule", " & ".join(titles) + r" \\"]
-        for heading, rows in page:
-            lines.append(r"\midrule")
-            if heading:
-                span = r"p{\linewidth}" if wraps else "l"
-                lines.append(rf"\multicolumn{{{len(header)}}}{{@{{}}{span}@{{}}}}{{\textit{{{escaped(heading)}}}}} \\")
-            lines += [" & ".join(map(_cell, row)) + r" \\" for row in rows]
-        bodies.append("\n".join([*lines, r"\bottomrule", rf"\end{{{kind}}}"]))
-    return bodies, wide
+    lines = [_NEEDS[engine(caption + text.to_csv() + "".join(groups))]]
+    for strip in _strips(text, width):
+        for page in _pages(strip, groups, width, caption_lines):
+            lines += [rf"\begin{{{kind}}}", r"\centering\footnotesize\setlength{\tabcolsep}{3pt}"]
+            lines += [*_tabular(strip, page, bold, groups), *ending, rf"\end{{{kind}}}"]
+            ending = [r"\par\medskip\tablename~\thetable, continued."]
+    return "\n".join([*lines, ""])
 
 
-def _pages(groups: Sequence[Group], room: Mapping[int, int], caption_lines: int) -> list[list[Group]]:
-    """A float cannot break, and LaTeX cuts off what passes the page. `room` has the letters a line of each column that
-    wraps. A group that goes on overleaf has its heading again."""
+def _numeric(column: pd.Series) -> bool:
+    return any(column) and all(map(_NUMBER.fullmatch, column))
+
+
+def _letters(column: pd.Series) -> int:
+    texts = [*column, *str(column.name).split(), "    "]
+    return max(len(text) - ("±" in text) + sum(character > "\u2e7f" for character in text) for text in texts)
+
+
+def _shares(text: pd.DataFrame) -> dict[str, float]:
+    """Numbers keep their width. The columns of long words wrap, and share what is left."""
+    sizes = {name: _letters(column) for name, column in text.items() if not _numeric(column)}
+    weights = {name: size**0.75 for name, size in sizes.items() if size > _WRAPPED}
+    return {name: weight / sum(weights.values()) for name, weight in weights.items()}
+
+
+def _least_points(text: pd.DataFrame, wrapped: int = _WRAPPED) -> float:
+    shares = _shares(text)
+    letters = [wrapped if name in shares else _letters(column) for name, column in text.items()]
+    return sum(_POINTS_A_LETTER * size + _POINTS_BETWEEN for size in letters)
+
+
+def _strips(text: pd.DataFrame, width: int) -> Iterator[pd.DataFrame]:
+    """As many columns at a time as fit, each time with the first, which names the rows."""
+    first, *rest = text.columns
+    strip = [first]
+    for name in rest:
+        if len(strip) > 1 and _least_points(text[[*strip, name]]) > width:
+            yield text[strip]
+            strip = [first]
+        strip.append(name)
+    yield text[strip]
+
+
+def _pages(text: pd.DataFrame, groups: pd.Series, width: int, caption_lines: int) -> Iterator[list]:
+    """The rows of each page."""
+    spare = (width - _least_points(text, wrapped=0)) / _POINTS_A_LETTER
+    room = {name: max(8, int(spare * share)) for name, share in _shares(text).items()}
     header_lines, heading_lines = 4, 1.5
-    pages: list[list[Group]] = [[]]
+    page: list = []
     used = float(header_lines + caption_lines)
-    for heading, rows in groups:
-        used += heading_lines
-        part: list[Sequence[Cell]] = []
-        for row in rows:
-            height = max([1, *(len(textwrap.wrap(row[at][0], letters)) for at, letters in room.items())])
-            if used + height > _PAGE_LINES and (part or pages[-1]):
-                pages[-1] += [(heading, part)] * bool(part)
-                pages.append([])
-                part, used = [], header_lines + heading_lines
-            part.append(row)
-            used += height
-        pages[-1].append((heading, part))
-    return pages
+    for at in text.index:
+        height: float = max([1, *(len(textwrap.wrap(text.at[at, name], letters)) for name, letters in room.items())])
+        if not page or groups[at] != groups[page[-1]]:
+            height += heading_lines
+        if page and used + height > _PAGE_LINES:
+            yield page
+            page, used = [], header_lines + heading_lines
+        page.append(at)
+        used += height
+    yield page
 
 
-def _letters(text: str) -> int:
-    return len(text) - ("±" in text) + sum(character > "\u2e7f" for character in text)
+def _tabular(text: pd.DataFrame, rows: list, bold: pd.DataFrame, groups: pd.Series) -> Iterator[str]:
+    shares, kinds, titles = _shares(text), [], []
+    for name, column in text.items():
+        if name in shares:
+            kinds.append(rf">{{\raggedright\arraybackslash\hsize={len(shares) * shares[name]:.3f}\hsize}}X")
+            titles.append(escaped(str(name)))
+        else:
+            kinds.append("r" if _numeric(column) else "l")
+            titles.append(_stacked(str(name), max(_letters(column), 8), kinds[-1]))
+    kind, size, span = ("tabularx", r"{\linewidth}", r"p{\linewidth}") if shares else ("tabular", "", "l")
+    starred = {name: column.str.endswith("*").any() for name, column in text.items()}
+
+    yield rf"\begin{{{kind}}}{size}{{@{{}}{''.join(kinds)}@{{}}}}"
+    yield r"\toprule"
+    yield " & ".join(titles) + r" \\"
+    heading = None
+    for at in rows:
+        if groups[at] != heading:
+            heading = groups[at]
+            yield r"\midrule"
+            if heading:
+                yield rf"\multicolumn{{{len(kinds)}}}{{@{{}}{span}@{{}}}}{{\textit{{{escaped(heading)}}}}} \\"
+        yield " & ".join(_cell(text.at[at, name], bold.at[at, name], starred[name]) for name in text) + r" \\"
+    yield r"\bottomrule"
+    yield rf"\end{{{kind}}}"
 
 
 def _stacked(title: str, letters: int, align: str) -> str:
@@ -101,9 +143,11 @@ def _stacked(title: str, letters: int, align: str) -> str:
     return joined if len(lines) < 2 else rf"\begin{{tabular}}[b]{{@{{}}{align}@{{}}}}{joined}\end{{tabular}}"
 
 
-def _cell(cell: Cell) -> str:
-    text, bold = escaped(cell[0]), cell[1]
-    if _NUMBER.fullmatch(cell[0]):
+def _cell(cell: str, bold: bool, among_stars: bool) -> str:
+    text = escaped(cell)
+    if _NUMBER.fullmatch(cell):
         text = re.sub(r"(?<![\de])-", "$-$", text)
-        text = re.sub(r" (\$\\pm\$[\d.]+)", r"{\\scriptsize\1}", text).replace("{*}", r"\rlap{*}")
+        text = re.sub(r" (\$\\pm\$[\d.]+)", r"{\\scriptsize\1}", text)
+        if among_stars and not cell.endswith("*"):  # so that the digits line up
+            text += r"\phantom{*}"
     return rf"\textbf{{{text}}}" if bold else text

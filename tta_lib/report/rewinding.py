@@ -1,0 +1,42 @@
+"""The tables as they stood partway through the runs."""
+
+import numpy as np
+import pandas as pd
+
+_ALONG_THE_STREAM = ("curves", "curve_questions", "traces", "arms")
+_OF_THE_WHOLE_RUN = ("questions", "choices", "noise")
+_OF_THE_END = (
+    *("exact_match", "verdicts", "decided", "credits", "regret", "seconds", "cpu_seconds"),
+    *("returned_source", "source_by_mean", "source_by_bonus", "merged"),
+)
+
+
+def tables_at(tables: dict[str, pd.DataFrame], verdicts: pd.Series) -> dict[str, pd.DataFrame]:
+    """`verdicts` has a number for each row of `runs`."""
+    runs, cut = tables["runs"], dict(tables)
+    point = dict(zip(runs["run"], verdicts, strict=True))
+
+    def past_the_point(table: str) -> pd.Series:
+        return tables[table]["verdicts"] - tables[table]["run"].map(point).astype(float)
+
+    def at_the_point(table: str) -> pd.DataFrame:
+        return tables[table][past_the_point(table) == 0]
+
+    last = runs["run"].map(tables["curves"].groupby("run")["verdicts"].max())
+    earlier = last > verdicts
+    ends_there = runs["stream_length"] == verdicts
+    f1 = runs["f1"].where(ends_there | (last == 0), runs["run"].map(at_the_point("curves").set_index("run")["f1"]))
+    runs = runs.assign(f1=f1, gain=f1 - runs["best_source_f1"], stream_length=verdicts)
+    runs["planned_length"] = runs["planned_length"].where(ends_there, verdicts)
+    runs = runs.assign(**{column: runs[column].mask(earlier) for column in _OF_THE_END if column in runs})
+    cut["runs"] = runs[f1.notna() | (runs["status"] != "finished")]
+
+    for table in _ALONG_THE_STREAM:
+        cut[table] = tables[table][past_the_point(table) <= 0]
+    for table in _OF_THE_WHOLE_RUN:
+        cut[table] = tables[table][~tables[table]["run"].isin(runs["run"][earlier])]
+    inside = at_the_point("curve_questions").set_index("run")["each"]
+    if len(inside):
+        scores = inside.apply(lambda each: pd.Series(np.array(each.split(), float))).add_prefix("q")
+        cut["questions"] = pd.concat([cut["questions"], scores.reset_index()], ignore_index=True)
+    return cut

@@ -1,1 +1,0 @@
-"""Numbers: means, paired differences and findings. Nothing here draws."""

@@ -1,0 +1,107 @@
+"""Words for runs, made from their columns: a series in a legend, and the scale of a caption."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from tta_lib.report.reading.conditions import USUAL_JUDGE, WITHOUT_STREAM
+
+Label = Callable[[object], str]
+_PANEL = ["folder", "backbone", "protocol", "target"]
+_CONDITIONS = {
+    "judge": "{}",
+    "stream_length": "{:,.0f} verdicts",
+    "passage_words": "{:.0f} words",
+    "sources": "{:.0f} sources",
+    "source_size": "sources of {:,.0f} examples",
+    "drift": "{}",
+    "part": "{} part",
+}
+_UNSAID = (USUAL_JUDGE, "dev", "")
+
+
+def series(runs: pd.DataFrame, settings: Sequence[str], shown: Collection[str], label: Label) -> list[str]:
+    """Each run's method, with the conditions that differ within a panel and the settings that differ within a method.
+
+    The columns in `shown` are left out, as the figure or table has another place for them.
+    """
+    runs = runs.assign(
+        judge=runs["judge"].mask(runs["judge"] == ""),
+        stream_length=runs["stream_length"].mask(runs["method"].isin(WITHOUT_STREAM)),
+    )
+    panels = runs.groupby([*_PANEL, *shown], dropna=False)
+    conditions = [key for key in _CONDITIONS if key not in shown and panels[key].nunique().max() > 1]
+    methods = runs.groupby(["folder", "backbone", "method"])
+    differs = {key: methods[key].transform("nunique", dropna=False) > 1 for key in settings if key not in shown}
+
+    def worded(at: int, run: Mapping[str, Any]) -> str:
+        stated = {key: value for key, value in run.items() if not pd.isna(value) and value not in _UNSAID}
+        notes = [_setting(key, stated[key]) for key in differs if key in stated and differs[key].iloc[at]]
+        notes += [_CONDITIONS[key].format(stated[key]) for key in conditions if key in stated]
+        if run["method"] == "gold":  # it reads labels, and asks for no verdict
+            notes = [note.replace("verdicts", "questions") for note in notes]
+        name = label(run["method"])
+        return label(f"{name} ({', '.join(notes)})") if notes else name
+
+    return [worded(at, run) for at, run in enumerate(runs[["method", *conditions, *differs]].to_dict("records"))]
+
+
+def setups(runs: pd.DataFrame, among: pd.DataFrame, label: Label) -> pd.Series:
+    """Each run's backbone, with its protocol and its folder where there are several `among` the results."""
+    named = runs["backbone"].map(label)
+    if among["protocol"].nunique() > 1:
+        named += ", " + runs["protocol"] + " protocol"
+    if among["folder"].nunique() > 1:
+        named += " (" + runs["folder"].map(label) + ")"
+    return named
+
+
+def scale(runs: pd.DataFrame, facts: Mapping[str, Any], label: Label) -> str:
+    """The backbone, data, stream length and seeds behind some runs, which have a `setup` column."""
+    sentences = [
+        f"Session {run.target}: {label(run.method)} with {run.sources} sources, after {run.stream_length:,.0f} "
+        f"verdicts, of which {run.decided:,.0f} chose an answer; seed {run.seed}."
+        for run in runs[runs["study"] == "live"].itertuples()
+    ]
+    runs = runs[runs["study"] != "live"]
+    if sentences and runs.empty:
+        return " ".join(sentences)
+
+    done = runs[runs["status"] == "finished"]
+    folders = [facts["folders"][folder] for folder in runs["folder"].unique()] or [facts]
+    sentences.append(f"Profile {', '.join(dict.fromkeys(each['name'] for each in folders))}.")
+    sentences.append(f"{_measured(done, label)}." if len(done) else "Nothing has run.")
+    if len(done) < len(runs):
+        sentences.append(f"{len(runs) - len(done)} of {len(runs)} planned runs are missing.")
+    if done["oracle_selected"].any():
+        sentences.append("Oracle methods start from the source that is best on the labelled dev set.")
+    if "lenient" in set(done["user"]):
+        sentences.append("The lenient judge is a simulation, fitted to 274 ratings by people.")
+    return " ".join([*sentences, *dict.fromkeys(each["caveat"] for each in folders)]).strip()
+
+
+def _measured(runs: pd.DataFrame, label: Label) -> str:
+    parts = [
+        f"{setup}, from {_range(own['sources'])} sources: streams of {_range(own['stream_length'])} verdicts, "
+        f"scored on {_range(own['dev_size'])} {' or '.join(own['part'].unique())} questions"
+        for setup, own in runs.groupby("setup", sort=False)
+    ]
+    parts.append(f"targets {', '.join(map(label, runs['target'].unique()))}")
+    parts.append(f"seeds {', '.join(map(str, sorted(runs['seed'].unique())))}")
+    parts.append(f"{' and '.join(runs['protocol'].unique())} protocol")
+    judges = set(runs["judge"]) - {""}
+    if len(judges) == 1:
+        parts += judges - {USUAL_JUDGE}
+    if runs["precision"].nunique() > 1:
+        parts.append(f"some runs in {' and some in '.join(sorted(runs['precision'].unique()))}")
+    return "; ".join(parts)
+
+
+def _setting(name: str, value: Any) -> str:
+    return f"{name}={value:g}" if isinstance(value, float) else f"{name}={value}"
+
+
+def _range(values: pd.Series) -> str:
+    low, high = values.min(), values.max()
+    return f"{low:,.0f}" if low == high else f"{low:,.0f} to {high:,.0f}"

@@ -5,6 +5,7 @@ import inspect
 import re
 import textwrap
 from collections.abc import Iterator
+from functools import cached_property
 from importlib import import_module
 from itertools import pairwise
 from pathlib import Path
@@ -91,19 +92,13 @@ def _class(kind: type) -> Iterator[str]:
     yield _prose(kind)
     if fields := list(_fields(kind)):
         yield "\n".join(["| Field | Meaning |", "|---|---|", *fields])
-    # A public base has its own section.
-    bases = [
-        b for b in kind.__mro__ if b is kind or (b.__module__.startswith("tta_lib") and b.__name__ in _SHOWN_BASES)
-    ]
-    for name in dict.fromkeys(name for base in bases for name in vars(base) if not name.startswith("_")):
+    for name in (name for name in vars(kind) if not name.startswith("_")):  # a public base has its own section
         member = getattr(kind, name)
-        if isinstance(member, property) and member.__doc__:
-            yield f"**`{name}`**: {_prose(member)}"
-        elif inspect.isroutine(member) and any(getattr(vars(base).get(name), "__doc__", None) for base in bases):
+        if isinstance(member, property | cached_property):
+            if member.__doc__:
+                yield f"**`{name}`**: {_prose(member)}"
+        elif inspect.isroutine(member) and vars(kind)[name].__doc__:
             yield _call(member)
-
-
-_SHOWN_BASES = ("JournalledState", "SessionState")
 
 
 def _fields(kind: type) -> Iterator[str]:

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import torch
 
-from tta_lib import NEITHER, Example, Span
+from tta_lib import NEITHER, Example, Reader, Span
 
 ROOT = Path(__file__).parents[1]
 DATA = ROOT.parent / "shared" / "data"
@@ -101,6 +101,16 @@ def drive(session, examples, size=4):
         if asked >= len(examples):
             return session
         session.ask(examples[asked : asked + size])
+
+
+def judge_duels(session, examples, adapted_wins=True):
+    """Knows the frozen model's answers by running it, as the queries do not tell. Returns the side of each."""
+    session.verify(examples)
+    sides, frozen = [], Reader.load(session.folder / "frozen-model", device="cpu")
+    while duels := session.verify(examples):
+        sides.append(duels[0].candidates.index(frozen.answer([duels[0].example])[0]))
+        session.tell(duels[0].id, sides[-1] if adapted_wins else 1 - sides[-1])
+    return sides
 
 
 def weights(session):

@@ -19,6 +19,10 @@ PLACE_OF = """word => {
         return [box.left, box.right, (box.top + box.bottom) / 2];
     }
 }"""
+IN_VIEW = """node => {
+    const box = node.getClientRects()[0];
+    return node.contains(document.elementFromPoint(box.left + 2, box.top + box.height / 2));
+}"""
 
 
 @pytest.fixture
@@ -29,7 +33,7 @@ def notebook(tmp_path, sources):
     ]
     pd.DataFrame(rows).to_csv(tmp_path / "questions.csv", index=False)
     notebook = nbformat.read(ROOT / "notebooks" / "08_live_feedback.ipynb", 4)
-    settings = {"answer_tokens": 2, "learning_rate": 0.03}  # so high that five verdicts leave something to verify
+    settings = {"answer_tokens": 3, "learning_rate": 0.03}  # so high that five verdicts leave something to verify
     notebook.cells[2].source += f"\nsources = {sources!r}\nquestions = 'questions.csv'\nsettings = {settings!r}"
     nbformat.write(notebook, tmp_path / "live.ipynb")
     return tmp_path / "live.ipynb"
@@ -41,10 +45,15 @@ def test_judging_in_the_browser(notebook, tmp_path):
     with lab.opened(notebook, width=900, height=1100) as page:
         panel, heading = page.locator(".tta-panel"), page.locator(".tta-question")
 
+        def in_view(part):
+            return part.first.evaluate(IN_VIEW)
+
         def start():
             lab.run_all(page)
-            page.evaluate("jupyterapp.shell.currentWidget.content.scrollToItem(4, 'start')")
+            page.wait_for_function("jupyterapp.shell.currentWidget.content.widgets.at(-1).model.executionCount")
             heading.filter(has_text="hacked").wait_for()
+            page.wait_for_timeout(1500)
+            assert in_view(heading), "running all cells has scrolled the panel away"
             heading.click()
 
         def after(action, text):
@@ -63,6 +72,20 @@ def test_judging_in_the_browser(notebook, tmp_path):
         assert len(marks) >= 2 and all(box["y"] <= mark["y"] < box["y"] + box["height"] for mark in marks)
         assert page.locator(".tta-fold").count() and panel.evaluate("node => node.scrollWidth <= node.clientWidth")
         page.screenshot(path=tmp_path / "light.png")
+        assert not (tmp_path / "runs/live/exports").exists()
+        page.keyboard.press("p")
+        assert not page.locator(".tta-fold").count() and in_view(page.locator(".tta-passage mark"))
+        saved = notebook.stat().st_mtime
+        page.keyboard.press("Control+s")
+        page.wait_for_function("!jupyterapp.shell.currentWidget.context.model.dirty", timeout=30_000)
+        assert notebook.stat().st_mtime > saved
+        page.keyboard.press("c")
+        for _ in range(2):  # outside the box, these letters would be verdicts
+            page.keyboard.type("brass bar\n", delay=150)
+            panel.get_by_text("'brass bar' is not in the passage").wait_for()
+            page.wait_for_timeout(900)
+        assert panel.get_by_text("0 verdicts in").count()
+        page.keyboard.press("Escape")
         wanted = [after("a", "1 verdict in")[0]]
         slipped = after("a", "2 verdicts in")
         after("u", "Taken back: A is better")
@@ -93,12 +116,17 @@ def test_judging_in_the_browser(notebook, tmp_path):
             nbformat.read(notebook, 4).cells
         )
 
+        page.keyboard.press("c")
+        after(lambda: page.keyboard.type("end\n"), "6 verdicts in")
+        after("u", "5 verdicts in")  # an accepted correction gives the keys back
+        page.locator(".tta-name").fill("ana")
+        page.keyboard.press("Enter")
+
         def restart():
             page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
             page.get_by_text("This panel has lost its kernel").wait_for()
             page.evaluate("jupyterapp.commands.execute('notebook:clear-all-cell-outputs')")
             start()
-            page.wait_for_function("jupyterapp.shell.currentWidget.content.widgets.at(-1).model.executionCount")
 
         waiting = heading.inner_text()
         page.evaluate("jupyterapp.commands.execute('apputils:change-theme', {theme: 'JupyterLab Dark'})")
@@ -109,6 +137,7 @@ def test_judging_in_the_browser(notebook, tmp_path):
             heading.inner_text() == waiting
             and not page.locator("[data-mime-type='application/vnd.jupyter.stderr']").count()
         )
+        assert page.locator(".tta-name").input_value() == "ana"
         page.keyboard.press("v")
         panel.get_by_text("decided duels: 0").wait_for()
         page.wait_for_timeout(900)

@@ -91,7 +91,8 @@ def test_the_passage_can_come_first_and_an_export_remembers(tmp_path, sources):
 
 def test_a_name_stays_text_in_the_card(tmp_path, open_session):
     session = open_session(method="bandit", models=[small_bert(tmp_path / "~~a~~ $b$", 0)])
-    assert r"# \~\~a\~\~ \$b\$, adapted" in (session.export(tmp_path / "out") / "README.md").read_text()
+    card = session.export(tmp_path / "out", force=True) / "README.md"
+    assert r"# \~\~a\~\~ \$b\$, not adapted" in card.read_text()
 
 
 def test_a_hub_source_resumes_at_its_commit_after_main_has_moved(tmp_path, monkeypatch):

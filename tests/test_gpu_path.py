@@ -37,7 +37,7 @@ def test_choosing_cuda_leaves_tf32_off(monkeypatch):
 
 
 def test_a_forward_pass_never_uses_cudnn_attention_and_leaves_the_process_as_it_was(sources):
-    reader, seen = Reader.load(sources[0], engine="batched"), []
+    reader, seen = Reader.load(sources[0], engine="batched", abstain=False), []
     reader.model.register_forward_hook(lambda *_: seen.append(torch.backends.cuda.cudnn_sdp_enabled()))
     reader.answer(questions(2))
     assert seen == [False] and torch.backends.cuda.cudnn_sdp_enabled()

@@ -5,7 +5,6 @@ import math
 import pkgutil
 import shutil
 import subprocess
-import sys
 import time
 
 import openpyxl
@@ -20,7 +19,6 @@ from tta_lib import (
     NEITHER,
     NO_ANSWER,
     SKIP,
-    Example,
     FeedbackPanel,
     Method,
     Reader,
@@ -258,9 +256,7 @@ def test_a_source_joins_without_losing_a_verdict(open_session, tmp_path, sources
     assert len(session.rewind(4, tmp_path / "early").pool) == 3
 
 
-@pytest.mark.parametrize(
-    "place", ["torch.optim.AdamW.step", "os.fsync", "tta_lib.online.store.ledger.Ledger.add_verdict"]
-)
+@pytest.mark.parametrize("place", ["torch.optim.AdamW.step", "os.fsync", "tta_lib.online.store.ledger.Ledger.apply"])
 def test_the_stop_button_loses_nothing(open_session, monkeypatch, place):
     clean, session = drive(open_session("clean"), STREAM), drive(open_session(), STREAM[:4])
     *others, last = session.ask(STREAM[4:8])
@@ -305,7 +301,7 @@ def test_learning_in_the_background_gives_the_journals_weights(open_session, tmp
             panel.act("undo")
             assert panel.status["message"] == "Taken back: B is better."
     exported = Reader.load(session.export(tmp_path / "model"), device="cpu")
-    assert (session.lag, panel.status["verdicts"]) == (0, 17) and sources_are_hidden(panel, session)
+    assert (session.lag, len(session.verdicts) - panel.status["ties"]) == (0, 17) and sources_are_hidden(panel, session)
     panel.close()
     replayed = reopened(session)
     assert exported.fingerprint() == replayed.pool[replayed.best()].copy().fingerprint()
@@ -329,13 +325,4 @@ def test_the_panel_follows_the_session(open_session, sources, tmp_path):
         FeedbackPanel(session, STREAM[4:])
     twins = FeedbackPanel(open_session("twins", models=[sources[0]] * 2), STREAM[:6])
     session.close()
-    until(lambda: panel.status["ended"] and (twins.status["ties"], twins.status["verdicts"]) == (6, 0))
-
-
-def test_the_cards_snippet_answers_with_transformers_alone(open_session, tmp_path):
-    session = drive(open_session(), STREAM)
-    card = (session.export(tmp_path / "PATH_OF_THIS_FOLDER") / "README.md").read_text()
-    code = card.partition("```python")[2].partition("```")[0]
-    printed = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True).stdout
-    (answer,) = session.answer([Example("a", "When does the ferry leave?", "The ferry to Delft leaves at nine.")])
-    assert "tta_lib" not in code and printed == answer.text + "\n"
+    until(lambda: panel.status["ended"] and (twins.status["ties"], twins.status["verdicts"]) == (6, 6))

@@ -59,7 +59,7 @@ def test_level_sources_become_their_mean_before_the_next_questions(open_session,
     card = (session.export(tmp_path / "model") / "README.md").read_text()
     assert "It is a merge" in card and card.splitlines()[5].count("relative") == 3
     assert Reader.load(tmp_path / "model", device="cpu").answer(STREAM) == session.answer(STREAM)
-    assert f"Model {leader + 1} is now a merge of 1 + 2 + 3." in repr(FeedbackPanel(session, STREAM))
+    assert FeedbackPanel(session, STREAM).status["merged"] == list(session.merged)
 
 
 @pytest.mark.parametrize("checkpoint", ["none", "before", "at", "after"])

@@ -60,7 +60,7 @@ def test_an_ablation_is_not_offered_and_gold_is_no_method_for_a_session(open_ses
 
 def test_an_unknown_event_is_an_error(open_session):
     session = drive(open_session(), STREAM[:2])
-    session._store.append({"event": "teleport"})
+    session.store.append({"event": "teleport"})
     session.close()
     with pytest.raises(TTAError, match="Line 4 .* unknown event 'teleport'"):
         open_session()

@@ -1,10 +1,11 @@
 import json
+import shutil
 import time
 from fractions import Fraction
 
 import numpy as np
 import pytest
-from helpers import drive, questions, weights
+from helpers import drive, judge_duels, questions, small_bert, weights
 
 from tta_lib import BOTH_WRONG, SKIP, FeedbackPanel, Reader, Results, Session, TTAError
 from tta_lib.online.verification import Verification, evidence
@@ -48,16 +49,6 @@ def session(open_session):
     return drive(open_session(method="ucb-preference", learning_rate=0.02, average=0.5), STREAM)
 
 
-def judge(session, adapted_wins=True):
-    """Knows the frozen model's answers by running it, as the queries do not tell."""
-    sides = []
-    while duels := session.verify(STREAM + NEW):
-        frozen = Reader.load(session.folder / "frozen-model", device="cpu")
-        sides.append(duels[0].candidates.index(frozen.answer([duels[0].example])[0]))
-        session.tell(duels[0].id, sides[-1] if adapted_wins else 1 - sides[-1])
-    return sides
-
-
 def test_duels_are_blind_new_and_differing_and_teach_nothing(session, sources, tmp_path, caplog):
     before, source = weights(session), Reader.load(sources[session.best()], device="cpu")
     duels = session.verify(STREAM + NEW, 20)
@@ -68,7 +59,7 @@ def test_duels_are_blind_new_and_differing_and_teach_nothing(session, sources, t
     for duel, *answers in zip(duels, session.answer(examples), source.answer(examples), strict=True):
         assert set(duel.candidates) == set(answers) and not duel.identical and not duel.candidates[0].score
     session.tell(duels[0].id, BOTH_WRONG), session.tell(duels[1].id, SKIP)
-    sides, found = judge(session), session.verification
+    sides, found = judge_duels(session, STREAM + NEW), session.verification
     # Ten straight wins are the first to pass 40: 0.05 * 1.1**10 + 0.2 * 1.24**10 + 0.55 * 1.4**10 + 0.2 * 1.64**10.
     assert (found.outcome, found.wins, found.losses, found.ties, found.can_stop) == ("preferred", 10, 0, 1, True)
     assert set(sides) == {0, 1} and not session.pending
@@ -94,6 +85,10 @@ def test_the_model_stays_frozen_through_learning_and_a_resume(session, tmp_path,
         expected = {example.context: span for example, span in frozen.items()}
         assert all(expected[duel.example.context] in duel.candidates for duel in again.verify(NEW, 12))
         copy = again.rewind(None, tmp_path / "copy")
+        assert all(expected[duel.example.context] in duel.candidates for duel in copy.verify(NEW, 14))
+        copy.close()
+        shutil.rmtree(copy.folder / "frozen-model")
+        copy = Session.open(copy.folder, device="cpu")
         with pytest.raises(TTAError, match="again=True"):
             copy.verify(NEW, 20)
         assert copy.verify(NEW, again=True) and copy.verification.attempt == 2 and len(copy.pending) == 8
@@ -102,20 +97,44 @@ def test_the_model_stays_frozen_through_learning_and_a_resume(session, tmp_path,
     assert status == 0 and "undecided" in printed and "The weights have changed since" in printed
 
 
-def test_export_warns_when_the_source_won_and_a_new_attempt_needs_more(session, tmp_path, caplog):
-    judge(session, adapted_wins=False)
-    assert session.verification.outcome == "not preferred" and session.verify(NEW) == []
-    card = (session.export(tmp_path / "out") / "README.md").read_text()
-    assert "Keep the source" in caplog.text and "**Warning.** Judges preferred the source" in card
-    for query in session.ask(questions(3, seed=9)):
-        session.tell(query.id, 0)
-    assert "changed since" not in card
-    card = (session.flush() or session.export(tmp_path / "changed") / "README.md").read_text()
-    assert "changed since, and no later attempt has passed" in card
-    judge(session)
-    assert (session.verification.attempt, session.verification.verdicts, session.verification.wins) == (2, 19, 13)
-    card = (session.export(tmp_path / "later") / "README.md").read_text()
-    assert "Warning" not in card and "Attempt 1, after 16 verdicts, ended not preferred: won 0, lost 10" in card
+def test_the_model_that_is_run_today_can_be_named_as_the_one_to_beat(session, sources, tmp_path):
+    today = small_bert(tmp_path / "today", 7)
+    session.verify(NEW, 1)
+    assert session.verify(NEW, 2, against=today) == session.verify(NEW, 2, against=today)
+    session.close()
+    with Session.open(session.folder, device="cpu") as again:
+        duels = again.verify(NEW, 6)
+        assert (again.verification.attempt, again.verification.source) == (2, "today")
+    theirs = Reader.load(today, device="cpu").answer(duel.example for duel in duels)
+    assert all(answer in duel.candidates for answer, duel in zip(theirs, duels, strict=True))
+
+
+def test_an_undecided_attempt_says_how_many_more_questions_it_needs():
+    """From 7 to 3, a share of 70% is assumed. Half of the questions are shown, and half of those are tied."""
+    found = Verification(1, "old", 0, "", wins=7, losses=3, ties=11, same=22, drawn=43)
+    duels = next(more for more in range(99) if evidence(7 + 0.7 * more, 3 + 0.3 * more) >= np.log(40))
+    assert 30 < duels < 50 and found.questions_needed == 4 * duels and f"about {4 * duels} more" in str(found)
+    assert Verification(1, "old", 0, "", wins=10).questions_needed == 0
+
+
+def test_duels_leave_the_policy_alone_and_withdrawn_ones_give_their_questions_back(session):
+    session.verify(NEW, 30)
+    judged = len(judge_duels(session, NEW))
+    assert not any(session.policy.pending.values()) and len(session.ask_new(NEW, 999)) == len(NEW) - judged
+
+
+def test_the_panel_keeps_duels_and_adapting_apart(session):
+    skipped = session.verify(NEW, 3)[0]
+    session.tell(skipped.id, SKIP)
+    panel = FeedbackPanel(session, STREAM + NEW)
+    panel.act("judge", name="bo", second_opinions=True)
+    assert panel.status["verifying"] and not panel.query.arms and panel.status["skipped"] == 1
+    panel.act("judge", name="bo", second_opinions=False)
+    panel.act("verify")
+    panel.act("skipped")
+    wait_for(panel, lambda: panel.query)
+    assert panel.query.arms and panel.status["skipped"] == 0
+    panel.close()
 
 
 def test_questions_added_after_the_last_was_drawn_are_all_drawn_and_none_twice(session, sources):

@@ -25,7 +25,7 @@ _UNLISTED = {
     "config.json": (
         rb'{\s*"format": \d+,\s*"(method|settings|sides_seed)"',
         "config.json env.json events.jsonl checkpoint.safetensors rates/*/checkpoint.safetensors notebook.ipynb "
-        "predictions.json summary.json model/* frozen-model/*",
+        "predictions.json summary.json model/* frozen-model/* passed-model/*",
     ),
     "results.json": (rb'{\s*"format": \d+,\s*"name"', f"results.json *.csv *.csv.gz runs/drawn runs/*.ipynb {_REPORT}"),
     "report.html": (rb"<!doctype html>.{,60}<title>tta_lib results", _REPORT),
@@ -81,6 +81,14 @@ def clear_killed_saves(folder: Path) -> None:
             with FileLock(work.with_name("lock"), timeout=0):
                 shutil.rmtree(work, ignore_errors=True)
             shutil.rmtree(work.parent)
+
+
+def require_empty(path: PathLike) -> Path:
+    """For a folder that is the user's as soon as it is written, such as an export."""
+    folder = Path(path).expanduser().absolute()
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} exists and is not empty. Choose another folder, or remove it first.")
+    return folder
 
 
 def require_own(folder: Path, *names: str) -> None:

@@ -14,12 +14,32 @@ DUEL = "verify"
 _COUNTED = ("choice", "grade", "tried", "rewards", "correction")
 
 
-def votes(said: Sequence[Event]) -> list[Event]:
-    """Each judge's first verdict on one query. Every unnamed row of a log is a judge of its own."""
-    firsts: dict[Any, Event] = {}
+def _voter(event: Event) -> Any:
+    """Every unnamed row of a log is a judge of its own."""
+    return event.get("judge") or (event["n"] if event["event"] == "logged" else "")
+
+
+def _by_current_rules(event: Event) -> bool:
+    """From format 3, a query's later verdicts say so. Older journals replay by the rules that they were made with."""
+    return "format" in event and event["format"] >= 3
+
+
+def standing(said: Sequence[Event]) -> list[Event]:
+    """One query's verdicts without skips, and with a judge's later row of a log in the place of their earlier one."""
+    kept: dict[Any, Event] = {}
     for event in said:
-        if event["choice"] != "skip" and not event.get("automatic"):
-            firsts.setdefault(event.get("judge") or (event["event"] == "logged" and event["n"]), event)
+        replaceable = event["event"] == "logged" and ((_voter(event),) not in kept or _by_current_rules(event))
+        if event["choice"] != "skip":
+            kept[(_voter(event),) if replaceable else event["n"]] = event
+    return list(kept.values())
+
+
+def votes(said: Sequence[Event]) -> list[Event]:
+    """Each judge's verdict on one query."""
+    firsts: dict[Any, Event] = {}
+    for event in standing(said):
+        if not event.get("automatic"):
+            firsts.setdefault(_voter(event), event)
     return list(firsts.values())
 
 
@@ -27,15 +47,36 @@ def opinion(event: Mapping[str, Any]) -> Any:
     return event["choice"] if event.get("grade") in (None, 0, 1) else event["grade"]
 
 
-def counted(said: Sequence[Event]) -> Event:
-    """What is learned from one query: the majority's verdict or else the first, with the latest correction."""
-    decided = [event for event in said if event["choice"] != "skip"]
-    chosen, cast = decided[0], votes(decided)
+def _counted(said: Sequence[Event]) -> Event:
+    """What is learned from one query: the majority's verdict or else the first, and a correction."""
+    chosen, cast = standing(said)[0], votes(said)
     for common, count in Counter(map(opinion, cast)).most_common(1):
         if 2 * count > len(cast) and common != opinion(chosen):
             chosen = next(event for event in cast if opinion(event) == common)
-    corrections = [{"correction": event["correction"]} for event in decided if "correction" in event]
-    return _own(chosen) | (corrections[-1] if corrections else {})
+    learned = {key: value for key, value in _own(chosen).items() if key != "correction"}
+    correction = _correction(said)
+    return learned | {"correction": correction} if correction else learned
+
+
+def _correction(said: Sequence[Event]) -> list[int] | None:
+    """The one that most judges give, the latest of equals, unless more judges agree on a shown answer instead."""
+    given = [event for event in standing(said) if "correction" in event]
+    if not given or not _by_current_rules(said[-1]):
+        return given[-1]["correction"] if given else None
+    latest = {_voter(event): event for event in given}
+    backers = Counter(tuple(event["correction"]) for event in latest.values())
+    best = max(latest.values(), key=lambda event: (backers[tuple(event["correction"])], event["n"]))
+    choices = [event["choice"] for event in votes(said) if _voter(event) not in latest]
+    opposed = Counter(choice for choice in choices if isinstance(choice, int) and choice != best["choice"])
+    return best["correction"] if backers[tuple(best["correction"])] >= max(opposed.values(), default=0) else None
+
+
+def revision(said: Sequence[Event]) -> dict[int, Event]:
+    """By the number of a query's first verdict, what is learned in its place, if that is something else."""
+    decided = [event for event in said if event["choice"] != "skip"]
+    if len(decided) < 2 or _counted(decided) == _own(decided[0]):
+        return {}
+    return {decided[0]["n"]: _counted(decided)}
 
 
 def _own(event: Event) -> Event:
@@ -51,9 +92,10 @@ def revised(events: Sequence[Event]) -> tuple[list[Event], dict[int, Any]]:
     kept = [event for event in events if event["n"] not in changes and event["event"] != "undo"]
     said = defaultdict(list)
     for event in kept:
-        if event["event"] in VERDICT_EVENTS and event["choice"] != "skip":
+        if event["event"] in VERDICT_EVENTS:
             said[event["query"]].append(event)
-    changes |= {own[0]["n"]: counted(own) for own in said.values() if len(own) > 1 and counted(own) != _own(own[0])}
+    for own in said.values():
+        changes |= revision(own)
     return [event | {"counted": changes[event["n"]]} if event["n"] in changes else event for event in kept], changes
 
 

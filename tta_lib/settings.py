@@ -63,7 +63,7 @@ class Settings(BaseModel):
         annotation = cls.model_fields[name].annotation
         if isinstance(value, np.generic | np.ndarray):
             value = value.tolist()
-        if isinstance(value, bool) and annotation is not bool:
+        if isinstance(value, bool) and bool not in (annotation, *get_args(annotation)):
             raise InputError(f"Setting {name}={value!r}: it is not a switch.")
         if name == "columns" and isinstance(value, Mapping):
             return [f"{field}={column}" for field, column in value.items()]

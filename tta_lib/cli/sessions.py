@@ -1,6 +1,7 @@
 """Commands on a session's folder: learn, export and rewind."""
 
 import sys
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, cast
 
@@ -15,8 +16,10 @@ from tta_lib.cli.arguments import (
     pairs,
     reading,
     repeated,
+    switch,
 )
 from tta_lib.cli.questions import read_questions
+from tta_lib.errors import RunError
 
 RUN = argument("run", "RUN", "the session's folder")
 REOPENING = (
@@ -61,25 +64,32 @@ def learn(args: Arguments) -> None:
     RUN,
     argument("out", "OUT", "the model's folder"),
     argument("--dev", "FILE", "labelled questions, to say whether adaptation beat the best source"),
+    argument("--which", "passed|latest", "the model that passed a verification, or the newer one, if they differ"),
+    switch("--force", "export although the model is unchanged, or was found worse than a source"),
     *REOPENING,
     *READING,
     DATA_DIR,
 )
 def export(args: Arguments) -> None:
     """write a session's model as a Hugging Face folder"""
-    from tta_lib.online.review import verification_report
+    from tta_lib.online.store.session_store import Store
 
     labelled = read_questions(args, args.dev) if args.dev else None
     with _open(args, args.verdicts) as session:
-        summary = session.summary(labelled) if labelled else None
-        print(session.export(args.out, summary))
-        if waiting := len(session.verdicts) - session.learned:
+        summary = session.summary(labelled, args.which) if labelled else None
+        if summary and summary.objection:  # so that the next export refuses it too, unless a writer has the folder
+            with suppress(RunError), closing(Store(session.folder, session.settings, writable=True)) as store:
+                store.events()
+                store.append({"event": "objection", "fingerprint": summary.fingerprint, "objection": str(summary)})
+        print(session.export(args.out, summary, which=args.which, force=args.force))
+        waiting = len(session.verdicts) - session.learned
+        if waiting and args.which != "passed":
             call = "Session.fine_tune" if session.settings.offline else "Session.flush"
             print(f"The model has not learned from the last {waiting} verdicts; see {call}.", file=sys.stderr)
         if summary:
             print(summary)
         if session.verification:
-            print(verification_report(session))
+            print(session.verification_report(args.which))
 
 
 @command(RUN, argument("out", "OUT", "the copy's folder"), *REOPENING, SET)

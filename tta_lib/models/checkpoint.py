@@ -47,9 +47,11 @@ class Checkpoint(NamedTuple):
 
 def load(folder: Path, learners: Sequence[Learner], usable: Callable[[Any], bool]) -> dict[str, Any] | None:
     """Restore the learners from what `read` finds, and return its position."""
-    if found := read(folder, usable):
-        found.restore(learners)
-    return found.position if found else None
+    found = read(folder, usable)
+    if found is None:
+        return None
+    found.restore(learners)
+    return found.position
 
 
 def read(folder: Path, usable: Callable[[Any], bool]) -> Checkpoint | None:

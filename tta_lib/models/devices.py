@@ -41,9 +41,9 @@ def _cuda_works() -> bool:
         problem = str(error).partition("\n")[0]
     if _has_nvidia_card() and os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1"):
         logging.getLogger("tta_lib").warning(
-            "This machine has a GPU that torch %s cannot use: %s. The CPU is used. Install a build of torch for your "
-            "card and driver, from pytorch.org.", torch.__version__, problem,
-        )  # fmt: skip
+            f"This machine has a GPU that torch {torch.__version__} cannot use: {problem}. The CPU is used. Install a "
+            "build of torch for your card and driver, from pytorch.org."
+        )
     return False
 
 

@@ -32,9 +32,8 @@ class Learner:
         self._average: dict[str, Tensor] = {}
         self._average_since = 0
         # The CPU's bfloat16 SDPA goes backward five times slower, and MPS's has no dropout while answering.
-        if (self.device.type, self.dtype) == ("cpu", torch.bfloat16) or (
-            self.device.type == "mps" and settings.dropout
-        ):
+        slow = self.device.type == "cpu" and self.dtype == torch.bfloat16
+        if slow or (self.device.type == "mps" and settings.dropout):
             model.set_attn_implementation("eager")
         self.engine: Any = BatchedEngine(model, self._forward, self.dtype, gpu=self.device.type != "cpu")
 
@@ -135,11 +134,8 @@ class Learner:
             swap()
 
     @torch.no_grad()
-    def absorb(self, others: Sequence["Learner"], frozen_only: bool = False) -> None:
-        """Take the mean of the weights that this model and the others serve, and start the moving average again.
-
-        `frozen_only` averages only the weights that never learn, and leaves the rest as it is.
-        """
+    def absorb(self, others: Sequence["Learner"]) -> None:
+        """Take the mean of the weights that this model and the others serve, and start the moving average again."""
         with ExitStack() as stack:
             for learner in (self, *others):
                 stack.enter_context(learner.averaged())
@@ -147,12 +143,10 @@ class Learner:
             means = {
                 name: torch.stack([own, *(weights[name].to(own.device) for weights in theirs)]).mean(0)
                 for name, own in self.model.named_parameters()
-                if not (frozen_only and name in self.trainable)
             }
         for name, mean in means.items():
             self.model.get_parameter(name).copy_(mean)
-        if not frozen_only:
-            self._average, self._average_since = {}, self.steps
+        self._average, self._average_since = {}, self.steps
         self.engine.forget(weights_changed=True)
 
     def shapes(self) -> list[tuple[str, torch.Size]]:

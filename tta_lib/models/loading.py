@@ -92,12 +92,10 @@ def load_model(name: str, auto_class: str, seed: int, **options: Any) -> tuple[A
         reason = str(error).strip().partition("\n")[0]
         raise InputError(f"Could not load the model {name!r} from a folder or the hub: {reason}") from error
     if lost := [key for key in missing if key.startswith(f"{model.base_model_prefix}.") and ".pooler." not in key]:
-        others = sorted(report["unexpected_keys"])
-        raise InputError(
-            f"{len(lost)} of the encoder's weights are not in {name}, such as {lost[0]}, and would be random."
-            + f" It has {others[0] if others else ''} instead: save the model itself, not a wrapper around it."
-            * bool(others)
-        )
+        problem = f"{len(lost)} of the encoder's weights are not in {name}, such as {lost[0]}, and would be random."
+        if others := sorted(report["unexpected_keys"]):
+            problem += f" It has {others[0]} instead: save the model itself, not a wrapper around it."
+        raise InputError(problem)
     return model.eval(), missing
 
 

@@ -4,11 +4,12 @@ import copy
 import json
 import logging
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from functools import cached_property, partial
+from itertools import accumulate, islice
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -16,7 +17,7 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from tta_lib.data.example import Example, Span
-from tta_lib.disk import PathLike, written_aside
+from tta_lib.disk import PathLike, require_empty, written_aside
 from tta_lib.errors import InputError, RunError
 from tta_lib.models.decoding import best_spans, independent_span
 from tta_lib.models.engines import rowwise
@@ -29,15 +30,33 @@ from tta_lib.models.windows import Cutter
 log = logging.getLogger("tta_lib")
 _EXAMPLES_AT_ONCE = 256
 _MANY = 0.1
+_USUAL_ANSWER_TOKENS = 30
+_WINDOW_SETTINGS = {"window_tokens", "window_step", "question_tokens"}
+# The passage answers the first two questions. It has a tempting wrong answer to each of the others.
+_PROBE_PASSAGE = "Maria Lopez founded the bakery in 1984. Her brother, a teacher, later opened a bookshop in Porto."
+_PROBE_QUESTIONS = (
+    "Who founded the bakery?",
+    "Where did her brother open a bookshop?",
+    "Who founded the hospital?",
+    "Where did her sister open a restaurant?",
+    "When was the bakery sold?",
+)
 
 
-class Fit(NamedTuple):
+@dataclass(frozen=True)
+class Fit:
     """How well a model fits a lesson's spans."""
 
     span_losses: Tensor
-    """Eq. 1 for each span: shape (spans,)."""
+    """Eq. 1 for each span, which is half of its negative log-probability: shape (spans,)."""
     log_probs: list[Tensor]
     """Of start and end, in each window that holds one of the spans: shape (tokens, 2)."""
+    _of_source: Callable[[], "Fit"] | None = None
+
+    @cached_property
+    def source(self) -> "Fit":
+        """The same for the unadapted source, without gradients. It is computed only if a loss reads it."""
+        return self._of_source() if self._of_source else self
 
 
 def imitation(fit: Fit) -> Tensor:
@@ -68,6 +87,32 @@ class Reader(Learner):
         on_cpu = self.device.type == "cpu" and self.dtype != torch.float16
         if settings.engine == "auto" and on_cpu and rowwise.supports(model):
             self.engine = rowwise.RowwiseEngine(model, self.dtype)
+        self._remembered = getattr(model.config, "tta_lib", {})  # how it read when it was saved
+        usual = self._remembered.get("answer_tokens", _USUAL_ANSWER_TOKENS)
+        self.answer_tokens: int = usual if settings.answer_tokens == "auto" else settings.answer_tokens
+        self.load_source: Callable[[], Reader] = partial(Reader.load, name, **settings.model_dump())
+
+    @cached_property
+    def abstains(self) -> bool:
+        """Whether it may say "no answer". No file of a checkpoint tells, so `auto` asks it five questions."""
+        if self.settings.abstain != "auto":
+            return self.settings.abstain
+        if "abstain" in self._remembered:
+            return self._remembered["abstain"]
+        probes = [Example("probe", question, _PROBE_PASSAGE) for question in _PROBE_QUESTIONS]
+        answers = [spans[0].text for spans in self._rank(probes, 1, abstain=True)]
+        return "Lopez" in answers[0] and "Porto" in answers[1] and answers[2:].count("") >= 2
+
+    @cached_property
+    def _source(self) -> "Reader":
+        return self.load_source()
+
+    def allow(self, example: Example, span: Span) -> None:
+        # Lifts the limits on `auto` that would keep it from ever giving this answer.
+        if not span.text and self.settings.abstain == "auto":
+            self.abstains = True
+        elif span.text and self.settings.answer_tokens == "auto":
+            self.answer_tokens = max(self.answer_tokens, self.cutter.length(example, span))
 
     @classmethod
     def load(cls, name: PathLike, *, new_head: bool = False, **settings: Any) -> Self:
@@ -76,7 +121,7 @@ class Reader(Learner):
         Args:
             name: A folder, a name on the hub, or `name@revision`. A LoRA adapter is merged into its base model.
             new_head: Accept a plain encoder and give it a random QA head, to fine-tune it.
-            **settings: Any model setting.
+            **settings: Any model setting. A folder that the kit saved supplies those of its reading that are not given.
 
         Raises:
             TTAError: The checkpoint cannot be loaded, or has no trained QA head.
@@ -93,12 +138,15 @@ class Reader(Learner):
             raise InputError(
                 f"The tokenizer in {name} is another model's: it has {tokenizer.vocab_size} words, not {rows}."
             )
+        remembered = {k: v for k, v in getattr(model.config, "tta_lib", {}).items() if k in _WINDOW_SETTINGS}
+        parsed = ModelSettings.parse(remembered | {k: v for k, v in settings.items() if v is not None})
         return cls(model, tokenizer, os.path.abspath(name) if os.path.isdir(name) else name, parsed)
 
     def copy(self, **settings: Any) -> Self:
         """An independent reader with these weights and a fresh optimiser."""
         with self.averaged():
             model = copy.deepcopy(self.model).cpu()
+        model.config.tta_lib = self._reading()
         return type(self)(model, self.tokenizer, self.name, ModelSettings.parse(self.settings.model_dump() | settings))
 
     def answer(self, examples: Iterable[Example]) -> list[Span]:
@@ -110,36 +158,40 @@ class Reader(Learner):
         remaining, ranked = iter(examples), []
         with self.averaged():
             while chunk := list(islice(remaining, _EXAMPLES_AT_ONCE)):
-                ranked += self._rank(chunk, count, None, keep=False)
+                ranked += self._rank(chunk, count, self.abstains)
         return ranked
 
     def propose(self, examples: Sequence[Example], count: int = 1, keep: bool = True) -> list[list[Span]]:
         """As `rank`, by the model that is learning. With `keep`, a `learn` that follows reuses this pass."""
-        return self._rank(examples, count, self.dropout_seed, keep)
+        return self._rank(examples, count, self.abstains, self.dropout_seed, keep)
 
     def warn_of_misfit(self, examples: Sequence[Example], name: str) -> None:
         """Warn, with the setting to change, where the settings keep many of these questions from being answered."""
-        cutter, settings = self.cutter, self.settings
-        sample = examples[:: len(examples) // 500 + 1]
-        places = [[cutter.token_range(example, span) for span in example.spans] for example in sample]
-        answers = [min((last - first + 1 for first, last in each), default=0) for each in places]
+        cutter, sample = self.cutter, examples[:: len(examples) // 500 + 1]
+        answers = [min((cutter.length(example, span) for span in example.spans), default=0) for example in sample]
         questions = [len(cutter.encoder.tokens(example.question).ids) for example in sample]
         for sizes, limit, setting, what in (
-            (answers, settings.answer_tokens, "answer_tokens", "have a gold answer that is too long to be given"),
+            (answers, self.answer_tokens, "answer_tokens", "have a gold answer that is too long to be given"),
             (questions, cutter.question_tokens, "question_tokens", "are cut"),
         ):
             if (share := np.mean(np.array(sizes) > limit)) >= _MANY:
-                log.warning(
-                    "%s: %.0f%% of the questions %s, with %s=%d. %s=%d would fit 95%%.",
-                    name, 100 * share, what, setting, limit, setting, np.percentile(sizes, 95, method="higher"),
-                )  # fmt: skip
-        if not settings.abstain and (share := np.mean([example.unanswerable for example in sample])) >= _MANY:
+                advice = f"{setting}={np.percentile(sizes, 95, method='higher')} would fit 95%"
+                log.warning(f"{name}: {share:.0%} of the questions {what}, with {setting}={limit}. {advice}.")
+        share = np.mean([example.unanswerable for example in sample])
+        if share >= _MANY and not self.abstains:
             log.warning(
-                '%s: %.0f%% of the questions have no answer, and score 0. Set abstain=true to allow "no answer", or '
-                "answerable_only=true to leave them out of a run.", name, 100 * share,
-            )  # fmt: skip
+                f"{name}: {share:.0%} of the questions have no answer, and score 0. Set abstain=true to allow "
+                '"no answer", or answerable_only=true to leave them out of a run.'
+            )
 
-    def _rank(self, examples: Sequence[Example], count: int, dropout_seed: int | None, keep: bool) -> list[list[Span]]:
+    def _rank(
+        self,
+        examples: Sequence[Example],
+        count: int,
+        abstain: bool,
+        dropout_seed: int | None = None,
+        keep: bool = False,
+    ) -> list[list[Span]]:
         self.move(self.device)
         windows = [self.cutter(example) for example in examples]
         outputs = iter(self.engine.infer([window for group in windows for window in group], dropout_seed, keep))
@@ -154,8 +206,7 @@ class Reader(Learner):
             if alone and count == 1 and self.settings.decode == "independent":
                 ranked.append([independent_span(example, group[0], logits[0])])
             else:
-                abstain = self.settings.abstain or alone
-                ranked.append(best_spans(example, group, logits, count, self.settings.answer_tokens, abstain))
+                ranked.append(best_spans(example, group, logits, count, self.answer_tokens, abstain or alone))
         return ranked
 
     def _forward(self, inputs: dict[str, Tensor]) -> Tensor:
@@ -166,23 +217,38 @@ class Reader(Learner):
         windows = self.cutter(item.example)
         places = [self.cutter.place(item.example, windows, span) for span in item.spans]
         needed = sorted({index for index, _, _ in places})
-        begins = dict(
-            zip(needed, np.cumsum([0] + [len(windows[index].ids) for index in needed]).tolist(), strict=False)
-        )
+        rows = [windows[index] for index in needed]
+        begins = dict(zip(needed, accumulate((len(row.ids) for row in rows), initial=0), strict=False))
         positions = torch.tensor([(begins[index] + first, begins[index] + last) for index, first, last in places])
         positions = positions.to(self.device, non_blocking=self.device.type == "cuda")
 
-        def loss(logits: list[Tensor]) -> Tensor:
+        def fit(logits: list[Tensor], of_source: Callable[[], Fit] | None = None) -> Fit:
             log_probs = [scores.log_softmax(0) for scores in logits]
-            return item.loss(Fit(-torch.cat(log_probs).gather(0, positions).mean(1), log_probs))
+            return Fit(-torch.cat(log_probs).gather(0, positions).mean(1), log_probs, of_source)
 
-        return Task([windows[index] for index in needed], loss)
+        def fit_of_source() -> Fit:
+            self._source.move(self.device)
+            return fit([torch.from_numpy(scores).to(self.device) for scores in self._source.engine.infer(rows, None)])
+
+        return Task(rows, lambda logits: item.loss(fit(logits, fit_of_source)))
+
+    def state(self) -> dict[str, Tensor]:
+        learned = super().state()
+        return learned and learned | {"limits/": torch.tensor([self.abstains, self.answer_tokens])}
+
+    def restore(self, state: Mapping[str, Tensor]) -> None:
+        if "limits/" in state:
+            self.abstains, self.answer_tokens = bool(state["limits/"][0]), int(state["limits/"][1])
+        super().restore({key: value for key, value in state.items() if key != "limits/"})
+
+    def _reading(self) -> dict[str, Any]:
+        limits = {"abstain": self.abstains, "answer_tokens": self.answer_tokens}
+        return self.settings.model_dump(include=_WINDOW_SETTINGS) | limits
 
     def save(self, folder: PathLike, card: str | None = None) -> Path:
-        """Write a plain Hugging Face folder. A folder that holds anything is never overwritten."""
-        folder = Path(folder).expanduser().absolute()
-        if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-            raise InputError(f"{folder} exists and is not empty. Choose another folder, or remove it first.")
+        """Write a plain Hugging Face folder that remembers how it reads. One that holds anything is never replaced."""
+        folder = require_empty(folder)
+        self.model.config.tta_lib = self._reading()
         with written_aside(folder) as scratch, self.averaged(), quiet():
             try:
                 self.model.save_pretrained(scratch)

@@ -2,7 +2,7 @@
 
 from typing import ClassVar, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
 
 from tta_lib.errors import InputError
 from tta_lib.settings import Settings
@@ -20,10 +20,11 @@ class ModelSettings(Settings):
     """Passage tokens from the start of one window to the start of the next."""
     question_tokens: int = Field(default=64, ge=1)
     """Longer questions are cut to this."""
-    answer_tokens: int = Field(default=30, ge=1)
-    """The longest answer."""
-    abstain: bool = False
-    """Allow "no answer", for models trained on SQuAD 2.0."""
+    answer_tokens: PositiveInt | Literal["auto"] = "auto"
+    """The longest answer. `auto` is 30 or what an export remembers, and grows to fit an answer that a judge gives."""
+    abstain: bool | Literal["auto"] = "auto"
+    """Allow "no answer". `auto` allows it for each model that was trained to give it, as on SQuAD 2.0, and for one that
+    a judge teaches to."""
     passage_first: bool = False
     """For models trained with the passage before the question. An export or a trained source remembers it, as
     `"passage_first": true` in its `config.json`, and a source with that entry is always read so."""
@@ -46,7 +47,8 @@ class ModelSettings(Settings):
     """`auto` takes CUDA, then MPS, then the CPU."""
     precision: Literal["auto", "float32", "bfloat16", "float16", "fastest"] = "auto"
     """The number type for arithmetic; weights always stay float32. On CUDA, `auto` uses bfloat16, or float16 on a
-    card such as a T4. `fastest` also uses bfloat16 on CPUs that have it in hardware."""
+    card such as a T4. `fastest` also uses bfloat16 on CPUs that have it in hardware. A session stores the type that
+    was chosen, and keeps it."""
     engine: Literal["auto", "batched"] = "auto"
     """`batched` forces the GPU's way of running a model on any device."""
 

@@ -92,11 +92,9 @@ class Encoder:
 
     def _tokens(self, text: str) -> Tokens:
         rows = self._stored.get(text)
-        return Tokens(
-            *(
-                self._rows(text, self._backend.encode(_clean(text), add_special_tokens=False)) if rows is None else rows
-            ).T
-        )
+        if rows is None:
+            rows = self._rows(text, self._backend.encode(_clean(text), add_special_tokens=False))
+        return Tokens(*rows.T)
 
     def _tokenise(self, texts: Sequence[str]) -> Iterable[np.ndarray]:
         return map(self._rows, texts, self._backend.encode_batch(list(map(_clean, texts)), add_special_tokens=False))
@@ -182,6 +180,11 @@ class Cutter:
         nearest = min(int(np.searchsorted(starts, span.start)), len(starts) - 1)  # the tokenizer dropped that text
         return nearest, nearest
 
+    def length(self, example: Example, span: Span) -> int:
+        """In tokens."""
+        first, last = self.token_range(example, span)
+        return last - first + 1
+
     def place(self, example: Example, windows: list[Window], span: Span) -> tuple[int, int, int]:
         """The window with the most context around a span, and the span's first and last position there."""
         if span.tokens and example.window is not None:
@@ -209,9 +212,6 @@ class Cutter:
             if gold and window.first <= first <= last < window.first + len(window.starts):
                 shift = window.offset - window.first
                 label = Span(gold.start, gold.end, gold.text, tokens=(first + shift, last + shift))
-            items.append(
-                Example(
-                    f"{example.id}/{index}", example.question, example.context, example.answers, (label,), window=index
-                )
-            )
+            name = f"{example.id}/{index}"
+            items.append(Example(name, example.question, example.context, example.answers, (label,), window=index))
         return items

@@ -1,7 +1,8 @@
 """The models of a session: loading them, making room for them, and merging them."""
 
+import os
 from collections.abc import Sequence
-from itertools import combinations
+from itertools import combinations, zip_longest
 from typing import Any
 from weakref import WeakSet
 
@@ -15,79 +16,90 @@ from tta_lib.models.devices import memory_for_models
 from tta_lib.models.engines.rowwise import RowwiseEngine
 from tta_lib.models.loading import commit_of
 from tta_lib.models.reader import Reader
+from tta_lib.online.queries import Verdict
 
 Source = PathLike | Reader
+Described = dict[str, Any]
+_SAME_SOURCES = "Pass the same sources in the same order, or choose another `folder`."
 PROBE_QUESTIONS = 32
 LEAST_AGREEMENT = 0.3  # below it, the sources' answers are no evidence that their mean works
 TOLERANCE = 0.9  # sources that nearly always agree leave their mean no room to do better
 
 
-def load_source(source: Source, settings: dict[str, Any]) -> Reader:
-    """A reader of the caller's is copied, so learning never changes it."""
-    if not isinstance(source, Reader | str) and not hasattr(source, "__fspath__"):
-        raise InputError(f"A source is a model's name, its folder or a Reader, not {type(source).__name__}.")
-    return source.copy(**settings) if isinstance(source, Reader) else Reader.load(source, **settings)
+def place(described: Described) -> str:
+    """Where a source loads from. One on the hub is loaded at its stored commit, wherever its branch has gone."""
+    return f"{described['name']}@{described['revision']}" if "revision" in described else described["name"]
 
 
 class Pool:
-    def __init__(self, sources: Sequence[Source], settings: dict[str, Any]) -> None:
+    def __init__(self, sources: Sequence[Source], settings: dict[str, Any], stored: Sequence[Described] = ()) -> None:
         if isinstance(sources, str | Reader) or not hasattr(sources, "__len__") or not sources:
             raise InputError("`sources` must be a list of at least one model name, folder or Reader.")
+        if stored and len(stored) != len(sources):
+            raise InputError(
+                f"This session has {len(stored)} sources, not {len(sources)}. {_SAME_SOURCES} "
+                "`session.add_source(name)` lets another one join."
+            )
         self.sources: list[Source] = []
         self.readers: list[Reader] = []
-        self.described: list[dict[str, Any]] = []
-        self._settings = settings
+        self.described: list[Described] = []
+        self.settings, self.host = settings, torch.device("cpu")
         self._sharing: WeakSet[RowwiseEngine] = WeakSet()
-        for source in sources:
-            self.add(source)
-        self.budget = memory_for_models(self.readers[0].device)
-        self.host = torch.device("cpu")
-        self.merged: tuple[int, ...] = ()
-        """The arms that became one model, in the place of the first."""
         self._resident: list[Reader] = []
+        self._changed: set[int] = set()  # by a merge
+        for source, then in zip_longest(sources, stored):
+            self.add(source, then)
+        self.budget = memory_for_models(self.readers[0].device)
 
-    def add(self, source: Source) -> None:
-        reader = self._loaded(source)
-        described = {
-            "name": reader.name,
-            "fingerprint": reader.fingerprint(),
-            "tokenizer": reader.cutter.encoder.behaviour,
-        }
-        if revision := None if isinstance(source, Reader) else commit_of(reader.name):
-            reader.name = reader.name.partition("@")[0]
-            source, described = f"{reader.name}@{revision}", described | {"name": reader.name, "revision": revision}
+    def add(self, source: Source, then: Described | None = None) -> None:
+        """`then` describes it as it was when it joined this session."""
+        source, reader, described = self.load(source, then, f"Source {len(self) + 1}")
         self.sources.append(source)
         self.readers.append(reader)
         self.described.append(described)
+
+    def load(
+        self, source: Source, then: Described | None = None, role: str = "A model"
+    ) -> tuple[Source, Reader, Described]:
+        """Load a source. Returns where it will load from again, its reader, and what is stored of it."""
+        if not isinstance(source, Reader | str | os.PathLike):
+            raise InputError(f"A source is a model's name, its folder or a Reader, not {type(source).__name__}.")
+        # A reader of the caller's is copied, so learning never changes it.
+        reader = source.copy(**self.settings) if isinstance(source, Reader) else Reader.load(source, **self.settings)
+        now: Described = {"fingerprint": reader.fingerprint(), "tokenizer": reader.cutter.encoder.behaviour}
+        for key, part in (("fingerprint", "other weights"), ("tokenizer", "another tokenizer")):
+            if then and then.get(key, now[key]) != now[key]:
+                raise InputError(f"{role} has changed: {reader.name} has {part}. {_SAME_SOURCES}")
+        if then and "abstain" in then and reader.settings.abstain == "auto":
+            reader.abstains = then["abstain"]
+        if not isinstance(source, Reader) and (revision := commit_of(reader.name)):
+            reader.name, now["revision"] = reader.name.partition("@")[0], revision
+            source = f"{reader.name}@{revision}"
+        now |= {"name": reader.name, "abstain": reader.abstains}
+        reader.move(self.host)
+        reader.load_source = lambda: self.load(source, now, role)[1]
+        if isinstance(reader.engine, RowwiseEngine):
+            reader.engine.sharing = self._sharing
+            self._sharing.add(reader.engine)
+        return source, reader, now
 
     def remove_last(self) -> None:
         del self.sources[-1], self.readers[-1], self.described[-1]
 
     def unadapted(self, arm: int) -> Reader:
         """A source as it was when it joined."""
-        reader = self._loaded(self.sources[arm])
-        if reader.fingerprint() != self.described[arm]["fingerprint"]:
-            raise InputError(f"The weights of {reader.name} have changed since the session began.")
-        reader.name = self.described[arm]["name"]
-        return reader
+        return self.load(self.sources[arm], self.described[arm], f"Source {arm + 1}")[1]
 
     def reset(self) -> None:
         """Forget all learning."""
         self._resident = []
         if len(self.readers) < len(self.sources) and self.readers[0].optimiser.state:  # it began as their mean
             self.readers = [self.unadapted(arm) for arm in range(len(self.sources))]
-            self.merge()
+            self.merge_all()
         for arm, reader in enumerate(self.readers):
-            if reader.steps or self.merged[:1] == (arm,) or reader.optimiser.state:
+            if reader.steps or reader.optimiser.state or arm in self._changed:
                 self.readers[arm] = self.unadapted(arm)
-        self.merged = ()
-
-    def _loaded(self, source: Source) -> Reader:
-        reader = load_source(source, self._settings)
-        if isinstance(reader.engine, RowwiseEngine):
-            reader.engine.sharing = self._sharing
-            self._sharing.add(reader.engine)
-        return reader
+        self._changed.clear()
 
     def __len__(self) -> int:
         return len(self.readers)
@@ -101,18 +113,23 @@ class Pool:
                 self._resident.pop(0).move(self.host)
         return reader
 
-    def require_unchanged(self, stored: list[dict[str, str]]) -> None:
-        remedy = "Pass the same sources in the same order, or choose another `folder`."
-        if len(stored) != len(self.described):
-            raise InputError(f"This session has {len(stored)} sources, not {len(self.described)}. {remedy}")
-        for position, (then, now) in enumerate(zip(stored, self.described, strict=True), 1):
-            for key, part in (("fingerprint", "other weights"), ("tokenizer", "another tokenizer")):
-                if then.get(key, now[key]) != now[key]:
-                    raise InputError(f"Source {position} has changed: {now['name']} has {part}. {remedy}")
-
     def require_one_tokenizer(self, purpose: str) -> None:
         if len({reader.cutter.encoder.fingerprint for reader in self.readers}) > 1:
             raise InputError(f"{purpose} needs sources that share one tokenizer.")
+
+    def hindrance(self, verdict: Verdict) -> str:
+        """A message if a limit that was set, and is not `auto`, keeps the models from giving the right answer."""
+        answer = verdict.correction or (None if verdict.query.arms else verdict.winner)
+        if answer is None:
+            return ""
+        name = "answer_tokens" if answer.text else "abstain"
+        limit, length = self.settings[name], self.readers[0].cutter.length(verdict.query.example, answer)
+        if limit == "auto" or limit is True or (answer.text and length <= limit):
+            return ""
+        return (
+            f"The verdict is recorded, but with {name}={limit} no model can give its answer. "
+            f"`tta rewind FOLDER NEW --set {name}=auto` copies the session into one that can."
+        )
 
     def mergeable(self, arms: Sequence[int], questions: Sequence[Example]) -> list[int]:
         """The first arm, and those of the others that can join it.
@@ -132,17 +149,19 @@ class Pool:
                 return alike
         return alike[:1]
 
-    def merge(self, arms: Sequence[int] | None = None) -> None:
-        """Give the first of `arms` their mean weights. Without `arms`, the mean of all becomes the only reader."""
-        first, *others = range(len(self)) if arms is None else arms
-        if self._alike([first, *others]) != [first, *others]:
+    def merge(self, arms: Sequence[int]) -> None:
+        """Give the first of `arms` their mean weights."""
+        if self._alike(arms) != list(arms):
             raise InputError("Averaging weights needs sources of one architecture that share one tokenizer.")
-        self.readers[first].absorb([self.readers[arm] for arm in others])
-        if arms is None:
-            self.readers[first].name = f"the mean of {len(self)} sources"
-            del self.readers[1:]
-        else:
-            self.merged = tuple(arms)
+        self._changed.add(arms[0])
+        self.readers[arms[0]].absorb([self.readers[arm] for arm in arms[1:]])
+
+    def merge_all(self) -> None:
+        """The mean of all becomes the only reader, and is what `reset` goes back to."""
+        self.merge(range(len(self)))
+        self.readers[0].name = f"the mean of {len(self)} sources"
+        del self.readers[1:]
+        self._changed.clear()
 
     def _alike(self, arms: Sequence[int]) -> list[int]:
         """Those with the first one's architecture and tokenizer."""

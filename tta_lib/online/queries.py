@@ -1,8 +1,9 @@
 """What is put to a user, and what comes back."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from typing import Self
 
 from tta_lib.data.example import Example, Span
 from tta_lib.errors import InputError
@@ -35,9 +36,15 @@ class Query:
     arms: tuple[int, ...]
     """The sources that answered, by their place in `sources`. Empty for a row of another system's log."""
     candidates: tuple[Span, ...]
-    """The one or two answers to show."""
+    """The one or two answers to show, in a random order. A method sees them in its own."""
     reserve: tuple[Span, ...] = ()
     """Further spans that the method logs for its own use."""
+    swapped: bool = field(default=False, repr=False)
+
+    def turned(self) -> Self:
+        # Where each of two arms gave one answer, they stay side by side.
+        arms = self.arms[::-1] if len(self.arms) == 2 else self.arms
+        return replace(self, arms=arms, candidates=self.candidates[::-1], swapped=not self.swapped)
 
     @property
     def identical(self) -> bool:
@@ -71,6 +78,13 @@ class Verdict:
         """The other answer of a decided duel."""
         decided = not isinstance(self.choice, Choice) and len(self.query.candidates) == 2
         return self.query.candidates[1 - int(self.choice)] if decided else None
+
+    def unshuffled(self) -> Self:
+        # As the method sees it.
+        if not self.query.swapped:
+            return self
+        choice = self.choice if isinstance(self.choice, Choice) else 1 - self.choice
+        return replace(self, query=self.query.turned(), choice=choice)
 
 
 def askable(examples: Iterable[Example]) -> list[Example]:

@@ -2,28 +2,45 @@
 
 import logging
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
 from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
+from tta_lib.data import metrics
 from tta_lib.data.example import Example, Span
 from tta_lib.disk import PathLike
-from tta_lib.errors import InputError
-from tta_lib.models.reader import Reader
-from tta_lib.online import duels, review, startup
+from tta_lib.errors import InputError, RunError, TTAError
+from tta_lib.online import exporting, review, startup
+from tta_lib.online.duels import Duels, served_fingerprint
+from tta_lib.online.exporting import Which
 from tta_lib.online.feedback import agreement, crediting, logs, sheets
-from tta_lib.online.journalled import JournalledState
+from tta_lib.online.learning import Learning
+from tta_lib.online.locking import Locks, uses_models, uses_records, writes_records
 from tta_lib.online.methods.definition import Method
-from tta_lib.online.pool import Source
-from tta_lib.online.queries import Choice, Query, Verdict, askable
+from tta_lib.online.methods.policies import Policy
+from tta_lib.online.pool import Pool, Source
+from tta_lib.online.queries import NEITHER, SKIP, Choice, Query, Verdict, askable
+from tta_lib.online.state import State
 from tta_lib.online.store.branching import branch
+from tta_lib.online.store.ledger import Ledger
+from tta_lib.online.store.session_store import Store, position
 from tta_lib.online.verification import Verification
-from tta_lib.revisions import DUEL, Event
-from tta_lib.seeding import digest
+from tta_lib.revisions import VERDICT_EVENTS, Event, revised
+from tta_lib.seeding import digest, rng
+
+log = logging.getLogger("tta_lib")
 
 
-class Session(JournalledState):
+class Session:
     """Picks and adapts a model from verdicts. Every change is first written to the journal, then applied."""
+
+    def __init__(self, state: State, pool: Pool, store: Store, sides_seed: int) -> None:
+        self.state, self.learning, self.store, self.locks = state, Learning(pool, torn=True), store, Locks()
+        self.settings, self.method, self.pool, self.folder = state.settings, state.method, pool, store.folder
+        self.sides_seed = sides_seed
+        self.background: Any = None
+        self._duels, self._warned = Duels(pool, store.folder), {""}
 
     @classmethod
     def open(
@@ -51,40 +68,45 @@ class Session(JournalledState):
         Raises:
             TTAError: The folder is open for writing elsewhere, is damaged, or has other sources or settings.
         """
-        with startup.opened(folder, sources, method, settings, read_only, verdicts, experiment) as (parts, events):
-            session = cls(parts)
-            parts.begin()
-            session._restore(lambda: events)
+        path = Path(folder).expanduser().absolute()
+        with startup.opened(path, sources, method, settings, read_only, verdicts, experiment) as parts:
+            session = cls(*parts)
             session.catch_up()
         return session
 
-    def ask(self, examples: Iterable[Example], shuffle: bool = False) -> list[Query]:
-        """Choose arms once, and return a query for each example. Gold answers are stripped."""
-        questions = askable(examples)
-        with self._models:
-            self._require_open()
-            if not questions:
-                return []
-            if any(example.window is not None for example in questions):
-                self.pool.require_one_tokenizer("A stream of windows (the authors' protocol)")
-            self._merge_if_due()
-            with self._guard:
-                # An ask that fails leaves its selection to the next, so the policy is called once for each logged ask.
-                arms = self._selected = self._selected or self._select()
-            learns_next = self.method.learns and not self.settings.offline and not self._background
-            rankings = [self.pool[arm].propose(questions, self.method.depth, keep=learns_next) for arm in arms]
-            offers = [self.method.show(spans) for spans in zip(*rankings, strict=True)]
-            with self._writing():
-                return self._commit(self.ledger.ask_event(arms, questions, offers))
+    # Asking and telling
 
+    @uses_models
+    def ask(self, examples: Iterable[Example], shuffle: bool = True) -> list[Query]:
+        """Choose arms once, and return a query for each example. Gold answers are stripped.
+
+        Two candidates come in a seeded random order. `shuffle=False` keeps the method's, for a simulated judge.
+        """
+        questions = askable(examples)
+        self.store.require_writable()
+        if not questions:
+            return []
+        if any(example.window is not None for example in questions):
+            self.pool.require_one_tokenizer("A stream of windows (the authors' protocol)")
+        self._merge_if_due()
+        arms = self._select()
+        learns_next = self.method.learns and not self.settings.offline and not self.background
+        rankings = [self.pool[arm].propose(questions, self.method.depth, keep=learns_next) for arm in arms]
+        offers = [self.method.show(spans) for spans in zip(*rankings, strict=True)]
+        event = self.ledger.ask_event(arms, questions, offers)
+        for item in event["queries"]:
+            if shuffle and len(item["candidates"]) == 2 and rng(self.settings.seed, item["id"], "order").integers(2):
+                item["swapped"] = True
+        self._write(event)
+        return [self.ledger.queries[item["id"]] for item in event["queries"]]
+
+    @uses_models
     def ask_new(self, examples: Iterable[Example], count: int) -> list[Query]:
         """`ask` the first `count` examples that this session has not asked."""
-        _require_count(count)
-        with self._models:
-            with self._guard:
-                new = list(islice(self.ledger.unasked(examples), count))
-            return self.ask(new)
+        _require_count("count", count, 0)
+        return self.ask(islice(self.ledger.unasked(examples), count))
 
+    @writes_records
     def tell(self, query_id: str, choice: int | Choice, judge: str = "") -> None:
         """Record a verdict, which is on disk when this returns. A repeat does nothing.
 
@@ -96,77 +118,103 @@ class Session(JournalledState):
         Raises:
             TTAError: The id or the index is unknown, or this judge gave another verdict. Nothing is written.
         """
-        with self._writing():
-            self._commit_verdict(self.ledger.verdict_event(query_id, choice, judge))
+        self._commit(self.ledger.verdict_event(query_id, choice, judge))
 
+    @writes_records
     def correct(self, query_id: str, answer: str | Span, judge: str = "") -> None:
         """Record the right answer: a text from the passage, a `Span` or `NO_ANSWER`. It is learned as a label."""
-        with self._writing():
-            self._commit_verdict(self.ledger.correction_event(query_id, answer, judge))
+        self._commit(self.ledger.correction_event(query_id, answer, judge))
 
-    def undo(self) -> Verdict:
-        """Take back the last verdict, correction or skip that a person gave, and return it.
+    @writes_records
+    def undo(self, judge: str | None = None) -> Verdict:
+        """Take back this judge's last verdict, correction or skip, and return it.
 
-        Its query is pending again, and the weights become those of a session without it.
+        Without a `judge`, it is the last that did not come on a sheet. Its query is pending again, and the weights
+        become those of a session without it.
         """
-        with self._writing():
-            if not self.ledger.by_people:
-                raise InputError("There is no verdict to undo.")
-            last = self.ledger.by_people[-1]
-            self._commit({"event": "undo", "of": last["n"]})
-            return self.ledger.verdict_of(last | {"counted": last})
+        last = self.ledger.last_said(judge)
+        if last is None:
+            raise InputError("There is no verdict to undo.")
+        self._commit({"event": "undo", "of": last["n"]})
+        return self.ledger.verdict_of(last)
 
     def flush(self) -> None:
         """Step on the verdicts of an unfinished batch."""
-        with self._writing():
-            if self._batched < len(self.verdicts) and not self.settings.offline:
-                self._commit({"event": "flush"})
+        self._end_batch()
         self.catch_up()
 
+    @uses_models
+    @writes_records
     def fine_tune(self, epochs: int = 1) -> None:
         """Train the chosen model on the whole journal: the second half of the offline mode."""
-        if not isinstance(epochs, int) or epochs < 1:
-            raise InputError(f"epochs must be a whole number of at least 1, not {epochs!r}.")
-        with self._models, self._writing():
-            self.catch_up()
-            # It is logged only once it is done, so that an interrupted call can simply be made again.
-            self._updates.torn = True
-            self._fine_tuning(epochs)()
-            self._updates.reached = self._store.next_number
-            self._updates.finished = self._store.append({"event": "fine_tune", "epochs": epochs})
-            self._apply(self._updates.finished)
-            self._updates.torn = False
+        _require_count("epochs", epochs, 1)
+        self.catch_up()
+        event = {"event": "fine_tune", "epochs": epochs, "arm": self.best()}
+        # It is logged only once it is done, so that an interrupted call can simply be made again.
+        self.learning.torn = True
+        self.state.fine_tuning(event)(self.pool)
+        self._commit(event)
+        done = self.state.updates.pop()
+        self.learning = Learning(self.pool, done.event, done.verdicts)
 
     def note(self, **content: Any) -> None:
         """Log something beside the verdicts, such as an evaluation. `notes` holds them."""
-        with self._writing():
-            self._commit({"event": "note", "content": content})
+        self._write({"event": "note", "content": content})
 
+    @uses_models
+    @writes_records
     def add_source(self, source: Source) -> int:
         """Let another source join, and return its arm. It starts untried, and learns from the verdicts to come."""
         if self.method.oracle or self.method.combine:
             raise InputError(f"{self.method.name} does not choose among sources, so none can join.")
-        with self._models, self._writing():
-            self.pool.add(source)
-            *others, new = [(each["fingerprint"], each["tokenizer"]) for each in self.pool.described]
-            try:
-                if new not in others:
-                    self._commit({"event": "source", "source": self.pool.described[-1]})
-            finally:
-                if len(self.pool) > self.policy.arms:
-                    self.pool.remove_last()
-            return [*others, new].index(new)
+        self.pool.add(source)
+        identities = [(each["fingerprint"], each["tokenizer"]) for each in self.pool.described]
+        try:
+            if identities[-1] not in identities[:-1]:
+                self._commit({"event": "source", "source": self.pool.described[-1]})
+                startup.say_who_abstains(self.pool.described[-1:], self.settings)
+        finally:
+            if len(self.pool) > self.policy.arms:
+                self.pool.remove_last()
+        return identities.index(identities[-1])
 
+    # Sheets and logs
+
+    @uses_records
+    def export_pending(self, path: PathLike, judge: str = "", second_opinions: bool = False) -> Path:
+        """Write the pending queries as a spreadsheet (.xlsx or .csv) with an empty verdict column.
+
+        The sheet carries the `judge`'s name. With `second_opinions`, it also has the queries that only others judged.
+        """
+        others = self.ledger.judged_by_others(judge) if second_opinions else []
+        return sheets.write_queries(path, others + self.pending, self.sides_seed, judge)
+
+    @writes_records
+    def import_verdicts(self, path: PathLike, judge: str = "") -> int:
+        """Tell the verdicts of a filled-in sheet, or none if a row is wrong. Returns how many were new.
+
+        `judge` stands for the rows that name none.
+        """
+        events = sheets.read_sheet(path, self.ledger, self.sides_seed, judge)
+        self._commit(*(event | {"sheet": True} for event in events))
+        return len(events)
+
+    @uses_models
     def learn_from(
-        self, log: Any, *, columns: Mapping[str, str] | None = None, words: Mapping[Any, Any] | None = None,
-        no_answer: str | None = None, encoding: str | None = None,
-    ) -> int:  # fmt: skip
-        """Learn from feedback that another system collected, and return how many rows were new.
+        self,
+        log: Any,
+        *,
+        columns: Mapping[str, str] | None = None,
+        words: Mapping[Any, Any] | None = None,
+        no_answer: str | None = None,
+        encoding: str | None = None,
+    ) -> int:
+        """Learn from feedback that another system collected, and return how many verdicts were new.
 
         Args:
             log: A file or a DataFrame, with a question, a passage, the answer that was shown and a verdict in each row.
-            columns: Maps `question`, `context`, `answer`, `verdict`, `start`, `second`, `correction` and `judge` to
-                unusual names.
+            columns: Maps `question`, `context`, `answer`, `second`, `verdict`, `correction`, `judge`, `time`, `start`
+                and `status` to unusual names. `""` says that there is no such column.
             words: Maps the log's verdicts to the kit's words or to grades: `{5: "right", 4: 0.75, 1: "wrong"}`.
             no_answer: The text that stands for "no answer".
             encoding: The file's encoding, if it is guessed wrongly.
@@ -174,38 +222,114 @@ class Session(JournalledState):
         Raises:
             TTAError: A row cannot be read. Nothing is imported.
         """
-        rows = logs.read_log(log, columns, words, no_answer, encoding)
-        with self._models:
-            self._require_open()
-            self.catch_up()
-            events = crediting.new_events(rows, self)
-            with self._writing():
-                for event in events:
-                    self._commit(event)
-        return len(events)
+        self.store.require_writable()
+        rows = self._unknown_rows(logs.read_log(log, columns, words, no_answer, encoding))
+        self.catch_up()
+        self._write(*crediting.with_answers(rows, self.pool))
+        return len(rows)
 
-    def answer(self, examples: Sequence[Example]) -> list[Span]:
-        with self._models:
-            self.catch_up()
-            return super().answer(examples)
+    # How it stands
 
+    @property
+    def ledger(self) -> Ledger:
+        return self.state.ledger
+
+    @property
+    def policy(self) -> Policy:
+        return self.state.policy
+
+    @property
+    def notes(self) -> list[dict[str, Any]]:
+        return self.ledger.notes
+
+    @property
+    def pending(self) -> list[Query]:
+        """The queries that wait for a verdict, oldest first."""
+        return list(self.ledger.pending.values())
+
+    @property
+    def skipped(self) -> list[Query]:
+        """The queries that were only skipped. `tell` still takes a verdict on them."""
+        return [self.ledger.queries[query] for query, choice in list(self.ledger.choices.items()) if choice is SKIP]
+
+    @property
+    def verdicts(self) -> list[Verdict]:
+        """One verdict for each judged query, in the order in which they came. Skips are left out."""
+        return self.ledger.verdicts
+
+    @property
+    def learned(self) -> int:
+        """How many of the verdicts the models have stepped on."""
+        return 0 if self.learning.stale else self.learning.learned
+
+    @property
+    def lag(self) -> int:
+        """How many verdicts of complete batches wait for learning in the background."""
+        return self.state.batched - self.learned
+
+    @property
+    def merged(self) -> tuple[int, ...]:
+        """The arms that became one model, in the place of the first."""
+        return self.ledger.merged
+
+    @property
+    def verification(self) -> Verification | None:
+        """The latest attempt of `verify`: its `outcome`, its counts, and whether one `can_stop`."""
+        return self.ledger.attempts[-1].test if self.ledger.attempts else None
+
+    @property
+    def closed(self) -> bool:
+        """Whether it takes no more verdicts, as it was closed or is read-only."""
+        return not self.store.writable
+
+    @uses_records
+    def best(self) -> int:
+        """The arm that `answer` and `export` use. After a log or a late source, it has the best evidence."""
+        return self.state.best()
+
+    @uses_records
     def standings(self) -> list[review.Standing]:
         """Each model's mean reward, with a 95% interval."""
-        with self._guard:
-            return review.standings(self)
+        return review.standings(self.policy, self.pool)
 
+    @uses_records
     def agreement(self) -> agreement.Agreement:
         """How far the judges agree, and the queries on which they do not."""
-        with self._guard:
-            return agreement.measure(self.ledger)
+        return agreement.measure(self.ledger)
 
-    def summary(self, labelled: Sequence[Example]) -> review.Summary:
-        """Whether the adapted model beats the best source on these labelled questions."""
-        with self._models:
-            return review.summarise(self, labelled)
+    @uses_models
+    def answer(self, examples: Sequence[Example]) -> list[Span]:
+        """The adapted model's answer to each example. Nothing is logged or learned."""
+        self.catch_up()
+        if self.method.combine != "votes":
+            return self.pool[self.best()].answer(examples)
+        rankings = [self.pool[arm].rank(examples, self.method.depth) for arm in range(len(self.pool))]
+        return [self.method.show(spans)[0] for spans in zip(*rankings, strict=True)]
 
-    def verify(self, examples: Iterable[Example], count: int = 8, again: bool = False) -> list[Query]:
-        """Blind duels between the adapted model and the leading source as it was. `tell` takes their verdicts.
+    # Testing the model, and taking it away
+
+    @uses_models
+    def summary(self, labelled: Sequence[Example], which: Which = None) -> review.Summary:
+        """Whether the adapted model beats the best source on these labelled questions. `which` is as for `export`.
+
+        The session remembers if it is worse, and `export` then refuses it.
+        """
+        examples, model = metrics.labelled(labelled, "the summary"), self._model(which)
+        answers = model.reader.answer(examples) if which == "passed" else self.answer(examples)
+        found = review.summarise(examples, answers, self.pool, self.ledger, model.verdicts, model.fingerprint)
+        last = self.ledger.summaries[-1]["objection"] if self.ledger.summaries else ""
+        event = {"event": "summary", "fingerprint": found.fingerprint, "objection": found.objection}
+        if self.closed:
+            self.ledger.apply(event)
+        elif found.objection != last:
+            self._write(event)
+        return found
+
+    @uses_models
+    def verify(
+        self, examples: Iterable[Example], count: int = 8, again: bool = False, against: Source | None = None
+    ) -> list[Query]:
+        """Blind duels between the adapted model and the one to beat. `tell` takes their verdicts.
 
         The first call freezes the model, and later ones go on with it until `verification` has decided. A new attempt
         starts once the model has changed after that. Nothing is learned from the duels.
@@ -214,6 +338,8 @@ class Session(JournalledState):
             examples: Questions like those that the model will get. Only those not yet asked are drawn, at random.
             count: How many duels should wait for a verdict.
             again: Give up the attempt, and start a new one with the model as it is now.
+            against: The model that you run today. It is remembered, and naming another starts a new attempt. By
+                default it is the adapted model's own source, as that was.
 
         Returns:
             The duels that wait. There are none once the test has decided, or when no question is left.
@@ -221,118 +347,226 @@ class Session(JournalledState):
         Raises:
             TTAError: The model has not learned anything.
         """
-        _require_count(count)
+        _require_count("count", count, 0)
         questions = askable(examples)
-        with self._models:
-            self._require_open()
-            latest = self.verification
-            if again or not latest or (latest.outcome != "undecided" and self._changed_since(latest)):
-                self.flush()
-                event = duels.freeze(self, self.folder)
-                with self._writing():
-                    self._commit(event)
-            if self.verifications[-1].outcome != "undecided":
-                self._duellists = None
-            elif (lacking := count - len(self._waiting_duels())) > 0:
-                self._draw_duels(questions, lacking)
-            return self._waiting_duels()
+        self.store.require_writable()
+        rival = None if against is None else self._duels.describe(against)
+        if again or self._needs_new_attempt(rival):
+            self.flush()
+            self._write(self._duels.freeze(self.state, rival))
+        lacking = count - len(self.waiting_duels())
+        if self.ledger.attempts[-1].test.outcome != "undecided":
+            self._duels.unload()
+        elif lacking > 0:
+            self._write(self._duels.draw(self.ledger, questions, lacking))
+        return self.waiting_duels()
 
-    def export(self, folder: PathLike, summary: review.Summary | None = None) -> Path:
-        """Write the adapted model as a plain Hugging Face folder, with a card that quotes `summary` if given.
+    @uses_models
+    def verification_report(self, which: Which = None) -> str:
+        """What the verifications say about the model, and whether it has changed since. `which` is as for `export`."""
+        return exporting.verification_report(self._model(which), self.ledger)
 
-        The card also reports the `verification`. If the judges preferred the source, a warning says so.
+    @uses_models
+    def export(
+        self, folder: PathLike, summary: review.Summary | None = None, *, which: Which = None, force: bool = False
+    ) -> Path:
+        """Write the adapted model as a plain Hugging Face folder. Its card reports the `summary` and the verification.
+
+        Args:
+            folder: A new or empty folder.
+            summary: Of this very model.
+            which: `"passed"` for the model that passed a verification, or `"latest"`. It is needed if they differ.
+            force: Export although the model is unchanged or was found worse than a source. The card then says so.
+
+        Raises:
+            TTAError: The model is unchanged, lost a verification, is worse by a summary, or is not the one that passed.
         """
         if self.method.combine == "votes":
             raise InputError("An ensemble is all of its sources, not one model to export.")
-        with self._models:
-            reader, card = self._to_export(summary)
-            for warning in review.export_warnings(self):
-                logging.getLogger("tta_lib").warning(warning)
-            return reader.save(folder, card)
+        model = self._model(which)
+        exporting.require_fit(model, self.state, self.pool, summary, which, force)
+        return model.reader.save(folder, exporting.model_card(model, self.state, self.pool, summary))
 
-    def export_name(self, summary: review.Summary | None = None) -> str:
+    @uses_models
+    def export_name(self, summary: review.Summary | None = None, which: Which = None) -> str:
         """A folder name that changes whenever the export would."""
-        with self._models:
-            reader, card = self._to_export(summary)
-            return f"after-{len(self.verdicts)}-verdicts-{digest(reader.fingerprint(), card)[:6]}"
-
-    def export_pending(self, path: PathLike, judge: str = "", second_opinions: bool = False) -> Path:
-        """Write the pending queries as a spreadsheet (.xlsx or .csv) with an empty verdict column.
-
-        The sheet carries the `judge`'s name. With `second_opinions`, it also has the queries that only others judged.
-        """
-        with self._guard:
-            queries = self.ledger.judged_by_others(judge) * second_opinions + self.pending
-        return sheets.write_queries(path, queries, self._sides_seed, judge)
-
-    def import_verdicts(self, path: PathLike, judge: str = "") -> int:
-        """Tell the verdicts of a filled-in sheet, or none if a row is wrong. Returns how many were new.
-
-        `judge` stands for the rows that name none.
-        """
-        with self._writing():
-            rows = sheets.read_verdicts(path, self.ledger, self._sides_seed, judge)
-            for row in rows:
-                for event in row.events(self.ledger):
-                    self._commit_verdict(event)
-        return len(rows)
+        model = self._model(which)
+        card = exporting.model_card(model, self.state, self.pool, summary)
+        return f"after-{model.verdicts}-verdicts-{digest(model.fingerprint, card)[:6]}"
 
     def rewind(self, verdicts: int | None, to: PathLike, **settings: Any) -> Self:
         """A new session in the folder `to`, from the first `verdicts` verdicts. This one stays as it is.
 
         The new one takes its folder's lock when it is first written to, so you can also open `to` anew.
         """
-        sources = self.pool.sources[: branch(self.folder, to, verdicts, settings)]
+        count = branch(self.folder, to, verdicts, settings)
         machine = self.settings.model_dump(include=set(self.settings.INCIDENTAL))
-        session = self.open(to, sources, self.method, **{**machine, **settings})
+        session = self.open(to, self.pool.sources[:count], self.method, **{**machine, **settings})
         session.checkpoint()
-        session._store.release()
+        session.store.release()
         return session
 
-    def _to_export(self, summary: review.Summary | None) -> tuple[Reader, str]:
-        self.catch_up()
-        with self._guard:
-            return self.pool[self.best()], review.model_card(self, summary)
+    # Keeping the journal, the state and the weights in step
 
-    def _changed_since(self, verification: Verification) -> bool:
+    @uses_models
+    def catch_up(self) -> None:
+        """Do the learning that lags behind. Whatever answers with or exports the model calls this first."""
+        while self.learn_some():
+            pass
+
+    @uses_models
+    def checkpoint(self) -> None:
+        """Save the weights now, so that a resume need not compute them again."""
+        self.store.require_writable()
+        while self.learning.running and self.learn_some():
+            pass
+        self.store.checkpoint(self.pool.readers, self._position())
+
+    @uses_models
+    @uses_records
+    def close(self, checkpoint: bool = True) -> None:
+        """Let another writer open the folder. A `with` block does this too."""
+        with closing(self.store):
+            if checkpoint and not self.closed:
+                self.checkpoint()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _commit(self, *events: Event | None) -> None:
+        """Write and apply the events. However many verdicts they revise, the journal is replayed once."""
+        written = []
+        try:
+            for event in filter(None, events):
+                is_verdict = event["event"] in VERDICT_EVENTS
+                written.append(self.store.append(crediting.credited(event, self.state) if is_verdict else event))
+                self.state.apply(written[-1])
+            if self.state.is_revised_by(written):
+                self._replay(self.store.events())
+        except BaseException as error:
+            if written or not isinstance(error, TTAError):  # the state may be halfway through an event
+                try:
+                    self._replay(self.store.events(check=False))
+                except BaseException:
+                    self.store.close()
+            raise
+        verdicts = (self.ledger.verdict_of(event) for event in written if event["event"] in VERDICT_EVENTS)
+        for hindrance in {self.pool.hindrance(verdict) for verdict in verdicts} - self._warned:
+            self._warned.add(hindrance)
+            log.warning(hindrance)
+
+    _write = writes_records(_commit)
+
+    def _replay(self, events: Sequence[Event]) -> None:
+        self.learning.revise(self.state.changes, revised(events)[1])
+        self.state = State(self.settings, self.method, self.state.first_arms, events, self.learning.reached)
+
+    @uses_models
+    def learn_some(self, before: float = float("inf")) -> bool:
+        # Does one piece of an update whose event's number is below `before`, and returns whether there was one.
+        if not self._take_update(before):
+            self._restore()
+            return True
+        try:
+            worked = self.learning.work()
+        except RunError as error:  # it would fail again at every try
+            self.close(checkpoint=False)
+            raise RunError(f"{error} `tta rewind` copies the verdicts into a session with other settings.") from error
+        if not self.learning.running and self.store.checkpoint_due:
+            try:
+                self.checkpoint()
+            except RunError as error:  # the call that set it off has succeeded, and must not be repeated
+                log.warning("%s", error)
+        return worked
+
+    @uses_records
+    def _take_update(self, before: float) -> bool:
+        sound = not (self.learning.stale or self.learning.torn)
+        if sound:
+            self.learning.take(self.state.updates, before)
+        return sound
+
+    @uses_records
+    def _position(self) -> dict[str, Any] | None:
+        finished, sound = self.learning.finished, not (self.learning.stale or self.learning.torn)
+        return position(finished, self.state.changes) if finished and sound else None
+
+    def _restore(self) -> None:
+        """Take the weights back to the sources' or to a checkpoint's, and plan every update from there."""
+        self.learning.torn = True
+        self.pool.reset()
+        with self.locks.records:
+            events = self.store.events()
+            saved = self.store.checkpoint_within(events)
+            self.learning = learning = Learning(self.pool, events[saved.position["n"]] if saved else None, torn=True)
+            self.state = State(self.settings, self.method, self.state.first_arms, events, learning.reached)
+            learning.learned = self.state.batched_when_reached
+        for event in events[: learning.reached + 1]:
+            if event["event"] == "merge" and len(event["arms"]) > 1:
+                self.pool.merge(event["arms"])  # a checkpoint leaves out the frozen weights
+        if saved:
+            saved.restore(self.pool.readers)
+        learning.torn = False
+
+    # For the verbs above, and for the panel
+
+    def waiting_duels(self) -> list[Query]:
+        return [query for query in self.pending if query.id in self.ledger.duels]
+
+    @uses_models
+    def changed_since_verified(self) -> bool:
         self.flush()
-        return duels.changed_since(self, verification)
+        latest = self.verification
+        return latest is not None and served_fingerprint(self.pool.readers[self.best()]) != latest.fingerprint
 
-    def _waiting_duels(self) -> list[Query]:
-        with self._guard:
-            return [query for query in self.pending if query.id in self.ledger.draw.adapted]
+    @writes_records
+    def tie_identical(self) -> None:
+        ties = (self.ledger.verdict_event(query.id, NEITHER) for query in self.pending if query.identical)
+        self._commit(*(tie | {"automatic": True} for tie in ties if tie))
 
-    def _draw_duels(self, questions: Sequence[Example], count: int) -> None:
-        if not self._duellists or self._duellists.attempt != len(self.verifications):
-            self._duellists = duels.Duellists(self, self.folder)
-        with self._guard:
-            unseen = self._duellists.unseen(questions)
-        drawn, offers, facts = self._duellists.differing(unseen, count)
-        if drawn or facts["same"]:
-            with self._writing():
-                self._commit(self.ledger.ask_event((), drawn, offers, DUEL) | facts)
+    def name_judge(self, name: str) -> None:
+        self._write({"event": "judge", "name": name})
 
-    def _commit_verdict(self, event: Event | None) -> None:
-        if event:
-            self._commit(event | self._rewards(self.ledger.verdict_of(event)))
+    @uses_records
+    def _select(self) -> tuple[int, ...]:
+        return self.state.select()
+
+    @uses_records
+    def _unknown_rows(self, rows: Sequence[Event]) -> list[Event]:
+        return crediting.unknown_rows(rows, self.ledger)
+
+    @writes_records
+    def _end_batch(self) -> None:
+        if self.state.batched < len(self.verdicts) and not self.settings.offline:
+            self._commit({"event": "flush"})
+
+    def _model(self, which: Which) -> exporting.Model:
+        self.catch_up()
+        return exporting.chosen(which, self.state, self._duels)
+
+    def _needs_new_attempt(self, rival: Mapping[str, Any] | None) -> bool:
+        if not self.ledger.attempts:
+            return True
+        latest = self.ledger.attempts[-1]
+        if rival and rival["fingerprint"] != (latest.against or self.pool.described[latest.arms[0]])["fingerprint"]:
+            return True
+        return latest.test.outcome != "undecided" and self.changed_since_verified()
+
+    @writes_records
+    def _to_merge(self) -> tuple[int, ...]:
+        return self.state.merger.to_merge()
 
     def _merge_if_due(self) -> None:
         # A fresh mean needs some steps to catch up with its parts, so this comes before more questions and never last.
-        with self._writing():
-            arms, questions = self._merger.to_merge(), self.verdicts
+        arms = self._to_merge()
         if arms and self.pool.readers[arms[0]].steps and not self.settings.offline:
-            merging = self.pool.mergeable(arms, [verdict.query.example for verdict in questions])
-            with self._writing():
-                self._commit({"event": "merge", "arms": merging})
-                self._selected = None
-
-    def _select(self) -> tuple[int, ...]:
-        arms = tuple(int(arm) for arm in self.policy.select())
-        if not arms or len(set(arms)) < len(arms) or not all(0 <= arm < len(self.pool) for arm in arms):
-            raise InputError(f"The policy selected {arms}; arms must be distinct and below {len(self.pool)}.")
-        return arms
+            questions = [verdict.query.example for verdict in self.verdicts]
+            self._write({"event": "merge", "arms": self.pool.mergeable(arms, questions)})
 
 
-def _require_count(count: int) -> None:
-    if not isinstance(count, int) or count < 0:
-        raise InputError(f"count must be a whole number of at least 0, not {count!r}.")
+def _require_count(name: str, count: int, least: int) -> None:
+    if not isinstance(count, int) or count < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {count!r}.")

@@ -3,228 +3,170 @@
 import math
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
-from typing import Any
 
-from tta_lib.data.example import Example, Span
 from tta_lib.errors import InputError
+from tta_lib.intervals import wilson
 from tta_lib.models.reader import Lesson
-from tta_lib.models.training import fine_tune
+from tta_lib.online import learning
+from tta_lib.online.learning import Piece, Update
 from tta_lib.online.methods.definition import Method
 from tta_lib.online.methods.lessons import from_log
 from tta_lib.online.methods.policies import Policy
-from tta_lib.online.pool import Pool
-from tta_lib.online.queries import SKIP, Query, Verdict
+from tta_lib.online.queries import Verdict
 from tta_lib.online.settings import SessionSettings
-from tta_lib.online.store.ledger import Draw, Ledger
-from tta_lib.online.updates import Update, Updates
-from tta_lib.online.verification import Verification
-from tta_lib.revisions import DUEL, Event, revised
+from tta_lib.online.store.ledger import Ledger
+from tta_lib.revisions import VERDICT_EVENTS, Event, revised, revision
 from tta_lib.seeding import rng
 
+TRIALS_TO_LEAD = 16
 
-class SessionState:
-    """It changes only through events, so a live session and a resumed one hold the same. It touches no file."""
 
-    def __init__(self, settings: SessionSettings, method: Method, pool: Pool) -> None:
-        self.settings, self.method, self.pool = settings, method, pool
-        self._updates = Updates()
-        self._replay([])
+class State:
+    """It changes only through events, so a live session and a resumed one hold the same. It touches no file or model.
 
-    def _replay(self, events: Sequence[Event]) -> None:
-        """Start over from these events. Updates are planned only for those that the weights have not reached."""
+    Args:
+        arms: How many the session began with.
+        reached: The weights already hold the updates up to this event, so only later ones are planned.
+    """
+
+    def __init__(
+        self, settings: SessionSettings, method: Method, arms: int, events: Sequence[Event] = (), reached: int = -1
+    ) -> None:
+        self.settings, self.method, self.first_arms, self._reached = settings, method, arms, reached
         self.ledger = Ledger()
-        self.notes: list[dict[str, Any]] = []
-        self.verifications: list[Verification] = []
-        """Every attempt, oldest first."""
-        self._batched = 0
+        self.updates: deque[Update] = deque()
+        self.batched = self.batched_when_reached = 0
+        """How many verdicts are in complete batches."""
         self._selected: tuple[int, ...] | None = None
-        self._updates.waiting.clear()
-        self._use_policy(len(self.pool) - sum(event["event"] == "source" for event in events))
-        kept, self._changes = revised(events)
+        self._uneven = False  # whether trials came about that the policy did not choose
+        self._use_policy(arms)
+        kept, self.changes = revised(events)
         for event in kept:
             if event["event"] == "ask":
                 self.policy.select()  # keeps a policy's own state in step; the logged arms are what counts
-            self._apply(event)
+            self.apply(event)
 
     def _use_policy(self, arms: int) -> None:
         self.policy = self.method.policy(arms, self.settings.seed)
         if not isinstance(self.policy, Policy):
             raise InputError(f"The policy of {self.method.name!r} must be a subclass of tta_lib.Policy.")
         self.policy.untried_bonus = 1.0 if self.settings.untried_bonus == "one" else math.inf
-        self._merger = self.method.merge(self.policy)
+        self.merger = self.method.merge(self.policy)
 
-    @property
-    def pending(self) -> list[Query]:
-        """The queries that wait for a verdict, oldest first."""
-        return list(self.ledger.pending.values())
-
-    @property
-    def skipped(self) -> list[Query]:
-        """The queries that were only skipped. `tell` still takes a verdict on them."""
-        return [self.ledger.queries[query] for query, choice in self.ledger.choices.items() if choice is SKIP]
-
-    @property
-    def learned(self) -> int:
-        """How many of the verdicts the models have stepped on."""
-        return 0 if self._updates.stale else self._updates.learned
-
-    @property
-    def lag(self) -> int:
-        """How many verdicts of complete batches wait for learning in the background."""
-        return self._batched - self.learned
-
-    @property
-    def verdicts(self) -> list[Verdict]:
-        """One verdict for each judged query, in the order in which they came. Skips are left out."""
-        return self.ledger.verdicts
-
-    @property
-    def merged(self) -> tuple[int, ...]:
-        """The arms that became one model, in the place of the first."""
-        return self.pool.merged
-
-    @property
-    def verification(self) -> Verification | None:
-        """The latest attempt of `verify`: its `outcome`, its counts, and whether one `can_stop`."""
-        return self.verifications[-1] if self.verifications else None
+    def select(self) -> tuple[int, ...]:
+        """An ask that fails leaves its selection to the next, so the policy is called once for each logged ask."""
+        if self._selected is None:
+            arms = tuple(int(arm) for arm in self.policy.select())
+            if not arms or len(set(arms)) < len(arms) or not all(0 <= arm < self.policy.arms for arm in arms):
+                raise InputError(f"The policy selected {arms}; arms must be distinct and below {self.policy.arms}.")
+            self._selected = arms
+        return self._selected
 
     def best(self) -> int:
-        """The arm that `answer` and `export` use."""
+        """A policy tries a lucky source again at once. One that joined late or was credited by a log needs evidence."""
+        if not self._uneven:
+            return self._policys_best()
+        wins, counts = self.policy.wins, self.policy.counts
+        enough = min(TRIALS_TO_LEAD, max(counts[arm] for arm in self._alive()))
+        tried = [arm for arm in self._alive() if counts[arm] >= enough]
+        return max(tried, key=lambda arm: wilson(float(wins[arm]), float(counts[arm])).low)
+
+    def _policys_best(self) -> int:
         return self.policy.best() if self.settings.returned == "mean" else self.policy.best_with_bonus()
 
-    def answer(self, examples: Sequence[Example]) -> list[Span]:
-        """The adapted model's answer to each example. Nothing is logged or learned."""
-        if self.method.combine != "votes":
-            return self.pool[self.best()].answer(examples)
-        rankings = [self.pool[arm].rank(examples, self.method.depth) for arm in range(len(self.pool))]
-        return [self.method.show(spans)[0] for spans in zip(*rankings, strict=True)]
+    def _alive(self) -> Sequence[int]:
+        return [0] if self.method.oracle else getattr(self.policy, "alive", range(self.policy.arms))
 
-    def _rewards(self, verdict: Verdict) -> Event:
-        """Logged with a verdict for reports, which cannot run a method's code. A replay computes them again."""
-        if verdict.choice is SKIP or verdict.query.id.startswith(DUEL):
-            return {}
-        return {"rewards": [round(float(reward), 4) for reward in self.method.credit(verdict)]}
+    def is_revised_by(self, applied: Sequence[Event]) -> bool:
+        """Whether these latest events change what an earlier one counts as. A new state must then be made."""
+        if any(event["event"] == "undo" for event in applied):
+            return True
+        for query in {event["query"] for event in applied if event["event"] in VERDICT_EVENTS}:
+            said = self.ledger.said[query]
+            if revision(said) != {each["n"]: self.changes[each["n"]] for each in said if each["n"] in self.changes}:
+                return True
+        return False
 
-    def _apply(self, event: Event) -> Any:
-        if not (handler := getattr(self, f"_on_{event['event']}", None)):
-            raise InputError(
-                f"Line {event['n'] + 1} of the journal holds the unknown event {event['event']!r}. Upgrade tta_lib."
-            )
-        return handler(event)
+    def apply(self, event: Event) -> None:
+        verdicts, pending = self.ledger.verdicts, self.ledger.pending.get(event.get("query", ""))
+        before = len(verdicts)
+        self.ledger.apply(event)
+        if pending and pending.arms:
+            self.policy.expect(pending.arms, -1)
+        if len(verdicts) > before:
+            self._credit(verdicts[-1], event)
+            if not self.settings.offline and len(verdicts) - self.batched >= self.settings.batch_size:
+                self._plan(event, self._step, len(verdicts))
+        match event["event"]:
+            case "ask":
+                self._selected = None
+                self.policy.expect(event["arms"], len(event["queries"]))
+            case "flush":
+                self._plan(event, self._step, len(verdicts))
+            case "fine_tune":
+                self._plan(event, lambda: [self.fine_tuning(event)], len(verdicts))
+            case "merge":
+                self._selected = None
+                self.merger.merged(event["arms"])
+                if len(event["arms"]) > 1:
+                    self._plan(event, lambda: [lambda pool: pool.merge(event["arms"])], self.batched)
+            case "source":
+                self._add_arm()
 
-    def _on_ask(self, event: Event) -> list[Query]:
-        self._selected = None
-        self.policy.expect(event["arms"], len(event["queries"]))
-        return self.ledger.add_ask(event)
-
-    def _on_verdict(self, event: Event) -> None:
-        if query := self.ledger.pending.get(event["query"]):
-            self.policy.expect(query.arms, -1)
-        first = self.ledger.choices.get(event["query"], SKIP) is SKIP
-        before, verdict = len(self.verdicts), self.ledger.add_verdict(event)
-        if first and verdict.choice is not SKIP and event["query"] in self.ledger.draw.adapted:
-            self._count_duel(verdict)
-        if len(self.verdicts) > before:
-            self._credit(verdict, event)
-            if not self.settings.offline and len(self.verdicts) - self._batched >= self.settings.batch_size:
-                self._on_flush(event)
-
-    def _on_logged(self, event: Event) -> None:
-        self.ledger.add_logged(event)
-        self._on_verdict(event)
-
-    def _on_flush(self, event: Event) -> None:
-        self._plan(event, self._step, len(self.verdicts))
-
-    def _on_fine_tune(self, event: Event) -> None:
-        self._plan(event, lambda: [self._fine_tuning(event["epochs"])], len(self.verdicts))
-
-    def _on_merge(self, event: Event) -> None:
-        self._merger.merged(event["arms"])
-        if len(event["arms"]) > 1:
-            self._plan(event, lambda: [partial(self.pool.merge, event["arms"])], self._batched)
-
-    def _on_source(self, event: Event) -> None:
-        earlier, self._selected = self.policy, None
+    def _add_arm(self) -> None:
+        earlier, self._selected, self._uneven = self.policy, None, True
         self._use_policy(earlier.arms + 1)
-        for verdict in self.verdicts:
-            self._credit(verdict, self.ledger.said[verdict.query.id][0])
+        for verdict in self.ledger.verdicts:
+            first = next(event for event in self.ledger.said[verdict.query.id] if event["choice"] != "skip")
+            self._credit(verdict, first)
         self.policy.pending = earlier.pending
         self.policy.carry_over(earlier)
 
-    def _on_verify(self, event: Event) -> None:
-        self.ledger.withdraw_duels()
-        self.ledger.draw, attempt = Draw(event["arm"]), len(self.verifications) + 1
-        self.verifications.append(Verification(attempt, event["source"], event["verdicts"], event["fingerprint"]))
-
-    def _on_duels(self, event: Event) -> None:
-        draw, latest = self.ledger.draw, self.verifications[-1]
-        draw.adapted |= dict(zip((query.id for query in self.ledger.add_ask(event)), event["adapted"], strict=True))
-        draw.same |= set(event["same"])
-        self.verifications[-1] = replace(latest, same=len(draw.same), drawn=len(draw.same) + len(draw.adapted))
-        if latest.outcome != "undecided":
-            self.ledger.withdraw_duels()
-
-    def _count_duel(self, verdict: Verdict) -> None:
-        won = None if verdict.winner is None else verdict.choice == self.ledger.draw.adapted[verdict.query.id]
-        self.verifications[-1] = self.verifications[-1].after(won)
-        if self.verifications[-1].outcome != "undecided":
-            self.ledger.withdraw_duels()
-
-    def _on_note(self, event: Event) -> None:
-        self.notes.append(event["content"])
-
     def _credit(self, verdict: Verdict, event: Event) -> None:
         if verdict.query.arms:
+            verdict = verdict.unshuffled()
             self.policy.update(verdict.query.arms, self.method.credit(verdict), 1)
+            return
+        counted, self._uneven = event.get("counted", event), True
+        for arm, reward in zip(counted.get("tried", ()), counted["rewards"], strict=False):
+            self.policy.observe(arm, reward)
+
+    def _plan(self, event: Event, pieces: Callable[[], list[Piece]], verdicts: int) -> None:
+        if event["n"] > self._reached:
+            self.updates.append(Update(event, verdicts, deque(pieces())))
         else:
-            its = event.get("counted", event)
-            for arm, reward in zip(its["tried"], its["rewards"], strict=True):
-                self.policy.observe(arm, reward)
+            self.batched_when_reached = verdicts
+        self.batched = verdicts
 
-    def _plan(self, event: Event, work: Callable[[], list[Callable[[], object]]], verdicts: int) -> None:
-        updates = self._updates
-        if not updates.stale and event["n"] > updates.reached:
-            updates.waiting.append(Update(event, verdicts, deque(work())))
-        elif not updates.running:
-            updates.learned = verdicts
-        self._batched = verdicts
-
-    def _lessons(self, verdicts: Sequence[Verdict]) -> Iterator[tuple[Verdict, Lesson]]:
-        for verdict in verdicts if (teach := self.method.teach) else ():
-            if verdict.correction:
-                yield verdict, Lesson(verdict.query.example, (verdict.correction,))
-            elif teach and (lesson := (teach if verdict.query.arms else from_log)(verdict)):
+    def _taught(self, verdicts: Sequence[Verdict]) -> Iterator[tuple[Verdict, Lesson]]:
+        if self.method.teach is None:
+            return
+        for verdict in map(Verdict.unshuffled, verdicts):
+            teach = self.method.teach if verdict.query.arms else from_log
+            lesson = Lesson(verdict.query.example, (verdict.correction,)) if verdict.correction else teach(verdict)
+            if lesson:
                 yield verdict, lesson
 
     def _learners(self, verdict: Verdict) -> Sequence[int]:
         if not verdict.query.arms:
-            return [0] if self.method.oracle else getattr(self.policy, "alive", range(self.policy.arms))
+            return self._alive()
         return verdict.query.arms if verdict.correction else self.method.learners(verdict, self.policy)
 
-    def _step(self) -> list[Callable[[], object]]:
-        batch = self.verdicts[self._batched :]
-        if again := min(round(self.settings.replay * len(batch)), self._batched):
-            earlier = rng(self.settings.seed, self._batched, "replay").choice(self._batched, again, replace=False)
-            batch += [self.verdicts[index] for index in earlier]
-        lessons: dict[int, list[Lesson]] = defaultdict(list)
-        for verdict, lesson in self._lessons(batch):
+    def _step(self) -> list[Piece]:
+        verdicts, settings = self.ledger.verdicts, self.settings
+        batch = verdicts[self.batched :]
+        if again := min(round(settings.replay * len(batch)), self.batched):
+            earlier = rng(settings.seed, self.batched, "replay").choice(self.batched, again, replace=False)
+            batch += [verdicts[index] for index in earlier]
+        taught = defaultdict(list)
+        for verdict, lesson in self._taught(batch):
             for arm in self._learners(verdict):
-                lessons[arm].append(lesson)
+                taught[arm].append((verdict, lesson))
+        divisor = len(batch) if settings.loss_over == "batch" else None
+        return [*(partial(learning.step, arm, own, divisor) for arm, own in taught.items()), learning.forget_graphs]
 
-        def learn(arm: int) -> None:
-            self.pool[arm].learn(lessons[arm], len(batch) if self.settings.loss_over == "batch" else None)
-
-        def forget_graphs() -> None:
-            for reader in self.pool.readers:
-                reader.engine.forget()
-
-        return [*(partial(learn, arm) for arm in lessons), forget_graphs]
-
-    def _fine_tuning(self, epochs: int) -> Callable[[], object]:
-        arm, lessons = self.best(), [lesson for _, lesson in self._lessons(self.verdicts)]
-        return lambda: (
-            lessons and fine_tune(self.pool[arm], lessons, epochs=epochs, batch_size=self.settings.batch_size)
-        )
+    def fine_tuning(self, event: Event) -> Piece:
+        arm = event.get("arm", self._policys_best())  # formats 1 and 2 name none
+        taught = list(self._taught(self.ledger.verdicts))
+        return partial(learning.tune, arm, taught, event["epochs"], self.settings.batch_size)

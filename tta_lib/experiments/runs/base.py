@@ -7,9 +7,9 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, PositiveInt
 from tqdm import tqdm
 
 from tta_lib.data.catalogue import file_and_part, load_data
@@ -33,6 +33,10 @@ class RunSettings(ModelSettings):
     INPUTS: ClassVar[tuple[str, ...]]
     """Settings that may name a file or a model folder."""
 
+    abstain: bool | Literal["auto"] = False
+    """Allow "no answer". With `auto`, each source that was trained to may give it."""
+    answer_tokens: PositiveInt | Literal["auto"] = 30
+    """The longest answer. With `auto`, it grows to fit an answer that the judge gives."""
     out: str = ""
     """The run folder."""
     data_dir: str = ""

@@ -126,7 +126,7 @@ class Simulation:
                 if done == total:
                     return
                 progress(done, total)
-                session.ask(self.stream[done : done + size])
+                session.ask(self.stream[done : done + size], shuffle=False)
 
     def _point(self, session: Session) -> dict[str, Any]:
         answers, done = self._answers(session), len(session.verdicts)

@@ -35,7 +35,7 @@ class BatchedEngine:
 
     def infer(self, rows: Sequence[Row], dropout_seed: int | None, keep: bool = False) -> list[np.ndarray]:
         """Each row's output. All come back from the device in one copy."""
-        tasks = [Task([row], _no_loss) for row in rows]
+        tasks = [Task([row], torch.stack) for row in rows]  # only to form chunks: no loss is taken
 
         def attempt() -> list[np.ndarray]:
             order, outputs = [], []
@@ -118,7 +118,3 @@ class BatchedEngine:
         if outputs.ndim == 2:  # one vector for the whole row
             return list(outputs.unbind())
         return [output[: len(row.ids)] for output, row in zip(outputs.unbind(), rows, strict=True)]
-
-
-def _no_loss(outputs: list[Tensor]) -> Tensor:
-    raise AssertionError("inference takes no loss")

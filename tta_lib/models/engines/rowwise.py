@@ -68,18 +68,16 @@ class RowwiseEngine:
         """The engines whose kept graphs share one budget."""
 
     def _bert_layer(self, layer: Any) -> _Layer:
-        attention, merged, dtype = layer.attention.self, layer.attention.output, self.dtype
-        return _Layer(
-            Dense(dtype, attention.query, attention.key, attention.value), Dense(dtype, merged.dense), merged.LayerNorm,
-            Dense(dtype, layer.intermediate.dense), Dense(dtype, layer.output.dense), layer.output.LayerNorm,
-        )  # fmt: skip
+        attention, merged, dense = layer.attention.self, layer.attention.output, partial(Dense, self.dtype)
+        project = dense(attention.query, attention.key, attention.value)
+        expand, contract = dense(layer.intermediate.dense), dense(layer.output.dense)
+        return _Layer(project, dense(merged.dense), merged.LayerNorm, expand, contract, layer.output.LayerNorm)
 
     def _distilbert_layer(self, layer: Any) -> _Layer:
-        attention, dtype = layer.attention, self.dtype
-        return _Layer(
-            Dense(dtype, attention.q_lin, attention.k_lin, attention.v_lin), Dense(dtype, attention.out_lin),
-            layer.sa_layer_norm, Dense(dtype, layer.ffn.lin1), Dense(dtype, layer.ffn.lin2), layer.output_layer_norm,
-        )  # fmt: skip
+        attention, dense = layer.attention, partial(Dense, self.dtype)
+        project = dense(attention.q_lin, attention.k_lin, attention.v_lin)
+        expand, contract = dense(layer.ffn.lin1), dense(layer.ffn.lin2)
+        return _Layer(project, dense(attention.out_lin), layer.sa_layer_norm, expand, contract, layer.output_layer_norm)
 
     def infer(self, rows: Sequence[Row], dropout_seed: int | None, keep: bool = False) -> list[np.ndarray]:
         """Each row's logits. With `keep`, linear outputs stay for the next `backward`, as far as memory allows."""
@@ -100,13 +98,15 @@ class RowwiseEngine:
 
         def linear(dense: Dense, tokens: Tensor) -> Tensor:
             output = dense(tokens, tiled=True)
-            outputs.extend([output.split(sizes)] if kept else [])
+            if kept:
+                outputs.append(output.split(sizes))
             return output
 
         logits = self._forward(rows, dropout_seed, linear)
-        for row, *own in zip(rows, *outputs, strict=True) if kept else ():
-            self._graphs[row.ids.tobytes(), dropout_seed] = own
-        self._graph_bytes += cost * kept
+        if kept:
+            for row, *own in zip(rows, *outputs, strict=True):
+                self._graphs[row.ids.tobytes(), dropout_seed] = own
+            self._graph_bytes += cost
         return logits
 
     def backward(self, tasks: Sequence[Task], scale: float, dropout_seed: int | None) -> Tensor:

@@ -47,7 +47,7 @@ def measure(ledger: Ledger) -> Agreement:
     disputed = []
     for query, cast in shared.items():
         for event in cast if len(set(map(opinion, cast))) > 1 else ():
-            verdict, said = ledger.verdict_of(event | {"counted": event}), opinion(event)
+            verdict, said = ledger.verdict_of(event), opinion(event)
             if verdict.winner:
                 said = f"“{verdict.winner.text or NO_ANSWER_TEXT}”"
             question = verdict.query.example.question

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Sequence
 
 from tta_lib.data.example import Example
-from tta_lib.online.queries import NEITHER
+from tta_lib.online.pool import Source
 from tta_lib.online.session import Session
 
 AHEAD = 16  # questions; they must last while a base-size model takes a step
@@ -14,28 +14,21 @@ HELD_BACK = 2  # verdicts; undoing one that has been learned from means learning
 
 
 class Background:
-    def __init__(self, session: Session, examples: Sequence[Example], ask_size: int) -> None:
-        self.session, self.examples, self.ask_size = session, examples, ask_size
+    def __init__(self, session: Session, examples: Sequence[Example], ask_size: int, against: Source | None) -> None:
+        self.session, self.examples, self.ask_size, self.against = session, examples, ask_size, against
         self.error: Exception | None = None
         latest = session.verification
         self.verifying = bool(latest and not latest.can_stop and latest.verdicts == len(session.verdicts))
         """Draw a verification's duels instead of asking. One that a restart interrupted goes on."""
         self.duels_left = True
-        self._frozen = self.verifying
-        self._wake, self._stopped = threading.Event(), False
-        for other in list(session._background):  # a cell that runs again leaves its earlier panel behind
-            other.stop()
-        session._background.add(self)
-        self._thread = threading.Thread(target=self._work, daemon=True)
-        self._thread.start()
+        self._frozen = self.verifying and against is None
+        self._wake = threading.Event()
+        session.background = self  # a cell that runs again leaves its earlier panel behind, which stops by this
+        threading.Thread(target=self._work, daemon=True).start()
 
     @property
     def running(self) -> bool:
-        return not (self._stopped or self.session.closed)
-
-    def unasked(self) -> int:
-        with self.session._guard:
-            return sum(1 for _ in self.session.ledger.unasked(self.examples))
+        return self.session.background is self and not self.session.closed
 
     @property
     def freezing(self) -> bool:
@@ -48,8 +41,8 @@ class Background:
         self._wake.set()
 
     def stop(self) -> None:
-        self._stopped = True
-        self.session._background.discard(self)
+        if self.running:
+            self.session.background = None
         self.wake()
 
     def _work(self) -> None:
@@ -66,27 +59,22 @@ class Background:
 
     def _one_job(self) -> bool:
         session = self.session
-        with session._writing():
-            for query in session.pending:
-                if query.identical and (tie := session.ledger.verdict_event(query.id, NEITHER)):
-                    session._commit_verdict(tie | {"automatic": True})
-            ready, recent = len(session.pending) - len(session._waiting_duels()), session.ledger.by_people[-HELD_BACK:]
+        session.tie_identical()
         if self.verifying:
             return self._draw_duel()
+        ready, recent = len(session.pending) - len(session.waiting_duels()), session.ledger.by_people[-HELD_BACK:]
         # The first answers come one by one, as someone is waiting for them.
         if ready <= AHEAD - min(self.ask_size, AHEAD) and session.ask_new(self.examples, min(self.ask_size, ready + 1)):
             return True
-        return session._learn_some(before=recent[0]["n"] if recent and ready else float("inf"))
+        return session.learn_some(before=recent[0]["n"] if recent and ready else float("inf"))
 
     def _draw_duel(self) -> bool:
         session = self.session
         if not self._frozen:  # a verification that was left goes on, unless the model has learned since
-            latest = session.verification
-            with session._models:
-                session.verify((), 0, again=bool(latest and session._changed_since(latest)))
+            session.verify((), 0, again=session.changed_since_verified(), against=self.against)
             self._frozen = True
-        waiting, drawn = len(session._waiting_duels()), len(session.ledger.queries)
-        if waiting >= AHEAD // 2 or not self.duels_left or session.verifications[-1].outcome != "undecided":
+        waiting, drawn = len(session.waiting_duels()), len(session.ledger.queries)
+        if waiting >= AHEAD // 2 or not self.duels_left or session.ledger.attempts[-1].test.outcome != "undecided":
             return False
         session.verify(self.examples, waiting + min(self.ask_size, waiting + 1))
         self.duels_left = len(session.ledger.queries) > drawn

@@ -1,45 +1,77 @@
-"""What the verdicts of a log say about each source."""
+"""What a verdict says about each source, and which rows of a log a session lacks."""
 
-import logging
+from collections import Counter
+from collections.abc import Sequence
+
+from tqdm.auto import tqdm
 
 from tta_lib.data.example import Example
-from tta_lib.online.queries import BOTH_RIGHT
-from tta_lib.online.state import SessionState
-from tta_lib.revisions import Event
+from tta_lib.disk import FORMAT
+from tta_lib.online.pool import Pool
+from tta_lib.online.queries import BOTH_RIGHT, SKIP
+from tta_lib.online.state import State
+from tta_lib.online.store.ledger import Ledger
+from tta_lib.revisions import DUEL, Event, standing
 
-log = logging.getLogger("tta_lib")
-_SAME = ("choice", "grade", "correction", "judge")
-
-
-def new_events(rows: list[Event], session: SessionState) -> list[Event]:
-    """Those that the session lacks, each with the sources that it says something about, and their rewards."""
-
-    def key(event: Event) -> str:
-        return str([event["query"], *(str(event.get(part)) for part in _SAME)])
-
-    known = {key(event) for said in session.ledger.said.values() for event in said}
-    events = list({key(event): event for event in rows if key(event) not in known}.values())
-    if not session.settings.abstain and any([0, 0] in event["candidates"] for event in events):
-        log.warning('The log has verdicts on "no answer", which this session never gives. Open it with abstain=True.')
-    examples = [Example(event["example"], event["question"], event["passage"]) for event in events]
-    arms = range(len(session.pool)) if len(session.pool) > 1 else ()  # a lone source needs no ranking
-    answers = [session.pool[arm].answer(examples) for arm in arms]
-    for at, event in enumerate(events):
-        rewards = {arm: _reward(event, answers[arm][at].text) for arm in arms}
-        event["tried"] = [arm for arm, reward in rewards.items() if reward is not None]
-        event["rewards"] = [rewards[arm] for arm in event["tried"]]
-    return events
+_QUESTIONS_AT_ONCE = 32
 
 
-def _reward(event: Event, own: str) -> float | None:
+def credited(event: Event, state: State) -> Event:
+    """A verdict's event as it is written: with its rewards, for reports, which cannot run a method's code."""
+    said = state.ledger.said.get(event["query"], [])
+    if said:
+        event = event | {"format": FORMAT}  # says by which rules it is weighed against the others
+    if event["choice"] == SKIP or event["query"].startswith(DUEL):
+        return event
+    row = said[0] if said else event
+    if row["event"] == "logged":
+        return _credited_as_logged(event, row)
+    rewards = state.method.credit(state.ledger.verdict_of(event).unshuffled())
+    return event | {"rewards": [round(float(reward), 4) for reward in rewards]}
+
+
+def _credited_as_logged(event: Event, row: Event) -> Event:
     """A source earns what its own answer earned. If another answer was found right, it earns nothing in a trial."""
-    places, choice = event["candidates"], event["choice"]
+    places, choice = row["candidates"], event["choice"]
+    grades = [float(choice in (side, BOTH_RIGHT)) for side in range(len(places))]
+    if len(places) == 1:
+        event = {**event, "grade": event.get("grade", grades[0])}
+        grades = [event["grade"]]
     if "correction" in event:
         places, grades = [event["correction"]], [1.0]
-    elif "grade" in event:
-        grades = [event["grade"]]
-    else:
-        grades = [float(choice in (side, BOTH_RIGHT)) for side in range(len(places))]
-    earned = {event["passage"][start:end].strip(): grade for (start, end), grade in zip(places, grades, strict=True)}
+    earned = {row["passage"][start:end].strip(): grade for (start, end), grade in zip(places, grades, strict=True)}
     settled = 1 in grades and (len(places) == 1 or choice == BOTH_RIGHT)
-    return earned.get(own.strip(), 0.0 if settled else None)
+    answers = event.get("answers") or row.get("answers", ())
+    rewards = {arm: earned.get(own, 0.0) for arm, own in enumerate(answers) if settled or own in earned}
+    return event | {"tried": list(rewards), "rewards": list(rewards.values())}
+
+
+def unknown_rows(rows: Sequence[Event], ledger: Ledger) -> list[Event]:
+    """Equal rows without a judge are a vote each, so a row is known only as often as the session holds it."""
+
+    def key(event: Event) -> str:
+        return " ".join(str(event.get(part)) for part in ("query", "choice", "grade", "correction", "judge", "vote"))
+
+    held = Counter(key(event) for said in ledger.said.values() for event in standing(said))
+    new = []
+    for row in rows:
+        match = key(row) if held[key(row)] else key(row | {"vote": None})  # format 2 marked no votes
+        if held[match]:
+            held[match] -= 1
+        else:
+            new.append(row)
+    return new
+
+
+def with_answers(rows: Sequence[Event], pool: Pool) -> list[Event]:
+    """Each row with what every source answers to its question. A lone source needs no ranking, and is not asked."""
+    answers: dict[tuple[str, str], list[str]] = {(row["question"], row["passage"]): [] for row in rows}
+    questions, arms = list(answers), range(len(pool) if len(pool) > 1 else 0)
+    with tqdm(desc="answering the log", total=len(questions) * len(arms), unit="answer", delay=2) as progress:
+        for arm in arms:
+            for start in range(0, len(questions), _QUESTIONS_AT_ONCE):
+                some = questions[start : start + _QUESTIONS_AT_ONCE]
+                for question, span in zip(some, pool[arm].answer(Example("", *each) for each in some), strict=True):
+                    answers[question].append(span.text.strip())
+                progress.update(len(some))
+    return [row | {"answers": answers[row["question"], row["passage"]]} for row in rows]

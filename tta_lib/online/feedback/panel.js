@@ -65,7 +65,7 @@ function standings(status) {
   const notes = [
     "Mean reward, with a 95% interval. Bold is the current choice.",
     parts && `Model ${status.merged[0] + 1} is now a merge of ${parts}.`,
-    status.ties && `${status.ties} more were ties without asking you, as both answers were the same.`,
+    status.ties && `${status.ties} of the verdicts were ties without asking you, as both answers were the same.`,
     status.lag ? `Learning is ${many(status.lag, "verdict")} behind. An export waits for it.` : "Learning is up to date.",
   ];
   return [
@@ -84,11 +84,13 @@ function render({ model, el }) {
   const second = Object.assign(make("input", ""), { type: "checkbox" });
   const last = make("span", "tta-note");
   let lastAction = -Infinity, lastHeard = performance.now(), waitingSince = null, shownId = null, chosen = null;
+  let typing = false; // a typed correction waits for its reply
 
   function send(action, details = {}) {
     const now = performance.now();
     if (waitingSince !== null || now - lastAction < DOUBLE_CLICK_MS) return;
     lastAction = waitingSince = now;
+    typing = "text" in details;
     model.send({ action, query: shownId, ...details });
   }
 
@@ -104,28 +106,41 @@ function render({ model, el }) {
   }
 
   function correct() {
-    if (!typed.value.trim()) return typed.focus();
-    root.focus({ preventScroll: true });
-    send("correct", chosen ? { span: chosen.span } : { text: typed.value });
+    if (chosen) {
+      root.focus({ preventScroll: true });
+      return send("correct", { span: chosen.span });
+    }
+    typed.focus({ preventScroll: Boolean(typed.value) }); // it stays here until the text is accepted: outside, letters are verdicts
+    if (typed.value.trim()) send("correct", { text: typed.value });
+  }
+
+  function unfoldAll() {
+    passage.querySelectorAll(".tta-fold").forEach((fold) => fold.click());
+    const first = passage.querySelector("mark").getBoundingClientRect();
+    passage.scrollTop += first.top - passage.getBoundingClientRect().top - 3 * first.height;
   }
 
   const undo = button("Undo", "u", () => send("undo"));
   const skipped = button("Skipped", "k", () => send("skipped"));
   const verify = button("Verify", "v", () => send("verify"));
-  verify.title = "Duel the adapted model blind against its source, to learn whether to ship it";
+  verify.title = "Duel the adapted model blind against the one to beat, to learn whether to ship it";
   const verification = make("p", "tta-verification");
   const corrections = make("div", "tta-row", "", typed, button("Correct", "c", correct), button("No answer", "x", () => send("correct")));
-  const unfold = button("Whole passage", "p", () => passage.querySelectorAll(".tta-fold").forEach((fold) => fold.click()));
+  const unfold = button("Whole passage", "p", unfoldAll);
   const people = make("div", "tta-people", "", make("label", "", "Judge ", name),
     make("label", "", "", second, " Give second opinions first"));
   const root = make("div", "tta-panel tex2jax_ignore mathjax_ignore", "", banner,
     make("div", "tta-main", "", verification, question, answers, verdicts, passage, corrections, message, make("div", "tta-row", "", undo, skipped, unfold, last)),
     make("div", "tta-side", "", side, make("div", "tta-row", "", verify), people, make("p", "tta-note tta-hint", "Click the panel to use the keys.")));
   root.tabIndex = 0;
-  root.dataset.lmSuppressShortcuts = "true"; // or JupyterLab would add a cell on A, and cut one on X
   question.dir = passage.dir = "auto";
   message.role = banner.role = "alert";
   verification.role = "status";
+
+  // JupyterLab would add a cell on A, and cut one on X. It gets only the key that saves, and must hear of that first.
+  function beforeKey(event) {
+    root.toggleAttribute("data-lm-suppress-shortcuts", !((event.ctrlKey || event.metaKey) && event.key === "s"));
+  }
 
   root.onkeydown = (event) => {
     if (event.ctrlKey || event.metaKey || event.altKey) return;
@@ -192,15 +207,24 @@ function render({ model, el }) {
   model.on("msg:custom", () => (lastHeard = performance.now()));
   model.on("change:shown", draw);
   model.on("change:status", () => {
-    if (model.get("status").replies !== replies) [replies, waitingSince] = [model.get("status").replies, null];
+    const status = model.get("status");
+    if (status.replies !== replies) {
+      if (typing && status.refused) typed.select();
+      else if (typing) root.focus({ preventScroll: true });
+      [replies, waitingSince, typing] = [status.replies, null, false];
+    }
     draw();
   });
   document.addEventListener("selectionchange", onSelection);
+  window.addEventListener("keydown", beforeKey, true);
   const timer = setInterval(watch, 500);
   el.append(root);
   draw();
+  // "Run all cells" scrolls to the last cell.
+  if (!model.get("status").ended) setTimeout(() => root.scrollIntoView({ block: "nearest" }), 300);
   return () => {
     clearInterval(timer);
+    window.removeEventListener("keydown", beforeKey, true);
     document.removeEventListener("selectionchange", onSelection);
   };
 }

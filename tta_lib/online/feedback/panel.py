@@ -13,8 +13,10 @@ from tta_lib.data.example import NO_ANSWER, Example
 from tta_lib.errors import InputError, TTAError
 from tta_lib.online.feedback.background import Background
 from tta_lib.online.feedback.words import BUTTONS, NO_ANSWER_TEXT, sides, worded
-from tta_lib.online.queries import Query, askable
+from tta_lib.online.pool import Source
+from tta_lib.online.queries import Query, Verdict, askable
 from tta_lib.online.session import Session
+from tta_lib.revisions import DUEL
 
 _REFRESH_SECONDS = 0.25
 
@@ -28,8 +30,9 @@ class FeedbackPanel(anywidget.AnyWidget):
         session: An open session.
         examples: The questions. They need no answers.
         ask_size: Questions for each choice of sources.
-        judge: The name that verdicts carry. The panel has a field to change it.
+        judge: The name that verdicts carry. By default it is the last one that was typed into the panel's field.
         new_questions: Go on although the session has so far asked none of these questions.
+        against: The model that you run today, which a verification must beat. See `Session.verify`.
     """
 
     _esm = Path(__file__).with_name("panel.js")
@@ -44,6 +47,7 @@ class FeedbackPanel(anywidget.AnyWidget):
         ask_size: int = 4,
         judge: str = "",
         new_questions: bool = False,
+        against: Source | None = None,
     ) -> None:
         examples = askable(examples)
         asked = any(query.arms for query in session.ledger.queries.values())
@@ -53,13 +57,13 @@ class FeedbackPanel(anywidget.AnyWidget):
                 "new_questions=True to go on with these."
             )
         super().__init__()
-        self.session, self.judge, self.second_opinions = session, judge, False
+        self.session, self.judge, self.second_opinions = session, judge or session.ledger.typed_judge, False
         self.query: Query | None = None
         self._first: list[str] = []
         """Queries that come before the pending ones: taken back, or skipped and called up again."""
         self._message, self._replies, self._lock = "", 0, threading.RLock()
-        self._background = Background(session, examples, ask_size)
-        self._unasked = (-1, 0)
+        self._background = Background(session, examples, ask_size, against)
+        self._unasked, self._refused = (-1, 0), False
         self.on_msg(lambda _, action, buffers: self.act(**action))
         self.refresh()
         for job in (self._follow, self._beat):
@@ -68,43 +72,59 @@ class FeedbackPanel(anywidget.AnyWidget):
     def act(self, action: str, query: str | None = None, **details: Any) -> None:
         # What a key or a click does. One that was meant for a query no longer shown does nothing.
         with self._lock:
-            self._message = ""
+            self._message, self._refused = "", False
             try:
                 if not self._background.running:
                     pass
                 elif action == "undo":
-                    undone = self.session.undo()
-                    self._first.insert(0, undone.query.id)
-                    self.judge, order = undone.judge, sides(undone.query, self.session._sides_seed)
-                    self._message = f"Taken back: {worded(undone, order)}."
+                    self._undo()
                 elif action == "skipped":
                     self._first = [each.id for each in self.session.skipped]
                 elif action == "verify":
                     self._background.verify(not self._background.verifying)
                 elif action == "judge":
                     self.judge, self.second_opinions = details["name"].strip(), details["second_opinions"]
+                    self.session.name_judge(self.judge)
                 elif self.query and query == self.query.id:
                     self._judge(self.query, action, details)
             except TTAError as error:  # a callback's exception would vanish into the log console
-                self._message = str(error)
+                self._message, self._refused = str(error), True
             finally:
                 self._replies += 1
                 self.refresh()
                 self._background.wake()
 
+    def _undo(self) -> None:
+        undone = self.session.undo(self.judge)
+        self._first.insert(0, undone.query.id)
+        self._message = f"Taken back: {self._worded(undone)}."
+        if not self._belongs(undone.query):
+            self._background.verify(undone.query.id in self.session.ledger.duels)
+
+    def _worded(self, verdict: Verdict) -> str:
+        return worded(verdict, sides(verdict.query, self.session.sides_seed))
+
+    def _belongs(self, query: Query) -> bool:
+        """Verifying shows only the latest attempt's duels, and adapting none."""
+        if self._background.verifying:
+            return query.id in self.session.ledger.duels
+        return not query.id.startswith(DUEL)
+
     def _judge(self, query: Query, action: str, details: dict[str, Any]) -> None:
         if action == "correct":
             answer = query.example.span(*details["span"]) if "span" in details else details.get("text") or NO_ANSWER
             self.session.correct(query.id, answer, self.judge)
+            said = self.session.ledger.said[query.id][-1]
+            self._message = self.session.pool.hindrance(self.session.ledger.verdict_of(said))
         else:
             side = BUTTONS[len(query.candidates)][action]
-            choice = sides(query, self.session._sides_seed)[side] if isinstance(side, int) else side
+            choice = sides(query, self.session.sides_seed)[side] if isinstance(side, int) else side
             self.session.tell(query.id, choice, self.judge)
         self._first = [each for each in self._first if each != query.id]
 
     def refresh(self) -> None:
         with self._lock:
-            with self.session._guard:
+            with self.session.locks.records:
                 self.query = self._next() if self._background.running else None
                 shown, status = self._shown(self.query) if self.query else {}, self._status()
             with self.hold_sync():
@@ -136,30 +156,30 @@ class FeedbackPanel(anywidget.AnyWidget):
         verifying, latest = self._background.verifying, self.session.verification
         if self._background.freezing or (verifying and latest and latest.outcome != "undecided"):
             return None
-        pending = (query for query in ledger.pending.values() if (query.id in ledger.draw.adapted) == verifying)
-        return next((query for query in (*first, *others, *pending) if not query.identical), None)
+        waiting = (*first, *others, *ledger.pending.values())
+        return next((query for query in waiting if self._belongs(query) and not query.identical), None)
 
     def _shown(self, query: Query) -> dict[str, Any]:
-        spans = [query.candidates[index] for index in sides(query, self.session._sides_seed)]
+        spans = [query.candidates[index] for index in sides(query, self.session.sides_seed)]
         answers = [{"start": span.start, "end": span.end, "text": span.text or NO_ANSWER_TEXT} for span in spans]
         texts = {"question": query.example.question, "passage": query.example.context}
         return {"id": query.id, **texts, "answers": answers, "buttons": list(BUTTONS[len(spans)])}
 
     def _status(self) -> dict[str, Any]:
         session, ledger = self.session, self.session.ledger
-        if self._unasked[0] != len(ledger.queries):
-            self._unasked = len(ledger.queries), self._background.unasked()
-        ties = sum(bool(said[0].get("automatic")) for said in ledger.said.values())
-        last = ledger.verdict_of(ledger.by_people[-1] | {"counted": ledger.by_people[-1]}) if ledger.by_people else None
+        used = len(ledger.pending) + len(ledger.choices)
+        if self._unasked[0] != used:
+            self._unasked = used, len(list(ledger.unasked(self._background.examples)))
+        said = ledger.last_said(self.judge)
+        last = ledger.verdict_of(said) if said else None
         ended = "The session is closed" if session.closed else "A newer panel has taken over"
         return {
-            "verdicts": len(session.verdicts) - ties,
-            "ties": ties,
-            "left": self._unasked[1] + len(ledger.pending),
-            "skipped": len(session.skipped),
+            "verdicts": len(session.verdicts),
+            "ties": sum(bool(said[0].get("automatic")) for said in ledger.said.values()),
+            "left": self._unasked[1] + sum(map(self._belongs, session.pending)),
+            "skipped": sum(map(self._belongs, session.skipped)),
             "lag": session.lag,
-            "last": last
-            and f"{worded(last, sides(last.query, session._sides_seed))}, on “{last.query.example.question}”",
+            "last": last and f"{self._worded(last)}, on “{last.query.example.question}”",
             # Models are numbered, not named, so that the person judges answers and not reputations.
             "models": [{"trials": s.trials, "mean": s.mean, "low": s.low, "high": s.high} for s in session.standings()],
             "best": session.best(),
@@ -171,6 +191,7 @@ class FeedbackPanel(anywidget.AnyWidget):
             "second_opinions": self.second_opinions,
             "message": self._message or str(self._background.error or ""),
             "ended": "" if self._background.running else f"{ended}. Run the cell again to go on.",
+            "refused": self._refused,
             "replies": self._replies,
         }
 
@@ -178,22 +199,21 @@ class FeedbackPanel(anywidget.AnyWidget):
         """No running score while it is undecided: it would tell the judge whose answer they last chose."""
         latest, background = self.session.verification, self._background
         if background.freezing or not latest:
-            return {"text": "Freezing the adapted model…" * background.freezing, "done": False}
+            return {"text": "Freezing the adapted model…" if background.freezing else "", "done": False}
         if latest.outcome != "undecided":
-            better = "the adapted model" if latest.outcome == "preferred" else "the source. Keep the source"
-            finding = f"The judges prefer {better}"
+            stop = "You can stop. " if background.verifying else ""
+            better = "the adapted model" if latest.outcome == "preferred" else "the other model. Keep that one"
             score = f"The model after {latest.verdicts} verdicts won {latest.wins} duels and lost {latest.losses}"
-            text = f"{'You can stop. ' * background.verifying}{finding}. {score}. This tests preference, and not F1."
+            text = f"{stop}The judges prefer {better}. {score}. This tests preference, and not F1."
             return {"text": text, "done": True}
         counts = f"decided duels: {latest.wins + latest.losses}, ties: {latest.ties}"
-        if not background.verifying:
-            again = "V goes on with it, or starts the next if the model has learned since"
-            return {
-                "text": f"Adapting. Attempt {latest.attempt} to verify is undecided ({counts}). {again}.",
-                "done": False,
-            }
-        spent = not (background.duels_left or self.session._waiting_duels())
-        stop = " No new question is left on which the two differ." * spent
-        more = " Add questions to your file and run the cells again, or keep the source." * spent
-        stop += " You can stop: there is no clear preference." if latest.can_stop else more
-        return {"text": f"Verifying. Attempt {latest.attempt} is undecided ({counts}).{stop}", "done": spent}
+        text = f"Attempt {latest.attempt} is undecided ({counts})."
+        spent = background.verifying and not (background.duels_left or self.session.waiting_duels())
+        more = f"about {latest.questions_needed} more questions"
+        if latest.can_stop:
+            text += " You can stop: there is no clear preference."
+        elif spent:
+            text += f" No question is left on which the two differ. Add {more} to your file and run the cells again."
+        elif not background.verifying:
+            text += f" It would take {more}. V goes on with it, or starts the next if the model has learned since."
+        return {"text": f"{'Verifying' if background.verifying else 'Adapting'}. {text}", "done": spent}

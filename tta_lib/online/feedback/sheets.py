@@ -2,9 +2,8 @@
 
 import csv
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from tta_lib.data.example import NO_ANSWER, Span
 from tta_lib.data.reading.account import account_of, log
@@ -91,17 +90,6 @@ def _write_workbook(rows: list[list[str]], path: Path) -> None:
             sheet.add_data_validation(drop_down)
     sheet.freeze_panes = "A2"
     book.save(path)
-
-
-class Row(NamedTuple):
-    event: Event
-
-    def events(self, ledger: Ledger) -> Iterator[Event]:
-        yield self.event
-
-
-def read_verdicts(path: PathLike, ledger: Ledger, seed: int, judge: str = "") -> list[Row]:
-    return [Row(event) for event in read_sheet(path, ledger, seed, judge)]
 
 
 def read_sheet(path: PathLike, ledger: Ledger, seed: int, judge: str = "") -> list[Event]:

@@ -66,7 +66,7 @@ class Journal:
             check_format(event.get("format"), self.path)
         return event if event.get("crc") == zlib.crc32(line.rpartition(b',"crc":')[0], self.crc) else None
 
-    def append(self, event: Mapping[str, Any]) -> None:
+    def append(self, event: Mapping[str, Any]) -> Event:
         """On return the event is in the file; on an error the file holds the same events as before."""
         numbered = {"n": self.length, **({} if self.length else {"format": FORMAT}), **event}
         try:
@@ -95,6 +95,7 @@ class Journal:
             ) from error
         self._lines.append(line)
         self.length, self.crc, self._size, self._unterminated = self.length + 1, crc, self._size + len(line), False
+        return numbered | {"crc": crc}
 
     def require_intact(self) -> None:
         """That the file still ends as this journal does. Sync tools replace files, sometimes by an equal copy."""
@@ -125,7 +126,8 @@ class Journal:
         rescue = ""
         if self.fsync:
             folder = self.path.parent if self.path.parent.is_dir() else cache_dir()
-            with suppress(RunError), written_aside(copy := folder / f"events-rescued-{self.crc:08x}.jsonl") as scratch:
+            copy = folder / f"events-rescued-{self.crc:08x}.jsonl"
+            with suppress(RunError), written_aside(copy) as scratch:
                 scratch.write_bytes(b"".join(self._lines))
                 rescue = f" All earlier events are in {copy}: put that file in its place to go on."
         return RunError(f"{self.path} was replaced or removed by another program. This event was not recorded.{rescue}")

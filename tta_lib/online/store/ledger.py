@@ -1,8 +1,8 @@
-"""The queries and verdicts of a session, and their form in the journal."""
+"""The queries, verdicts and verifications of a session, and their form in the journal."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -10,23 +10,13 @@ from tta_lib.data.example import NO_ANSWER, Example, Span
 from tta_lib.data.reading.answers import locate
 from tta_lib.errors import InputError
 from tta_lib.online.queries import BOTH_RIGHT, BOTH_WRONG, SKIP, Choice, Query, Verdict
-from tta_lib.revisions import DUEL, Event, counted, first_verdicts
+from tta_lib.online.verification import Attempt, Verification
+from tta_lib.revisions import DUEL, Event
 from tta_lib.seeding import digest
 
 
-@dataclass
-class Draw:
-    """The questions of the latest verification."""
-
-    arm: int = 0
-    same: set[str] = field(default_factory=set)
-    """The places of those that were drawn and not shown, as both gave one answer."""
-    adapted: dict[str, int] = field(default_factory=dict)
-    """For each query, which candidate is the adapted model's."""
-
-
 class Ledger:
-    """State changes only through events, so a live session and a resumed one hold the same."""
+    """What was asked and said. It changes only through `apply`, and knows no method and no model."""
 
     def __init__(self) -> None:
         self.queries: dict[str, Query] = {}
@@ -38,9 +28,48 @@ class Ledger:
         """Every judge's verdicts and skips, for each query that has any."""
         self.by_people: list[Event] = []
         """Those that can be undone, oldest first."""
-        self.draw = Draw()
+        self.attempts: list[Attempt] = []
+        self.merged: tuple[int, ...] = ()
+        self.notes: list[dict[str, Any]] = []
+        self.summaries: list[Event] = []
+        """Those on labelled questions that found the model worse than a source, or no longer so."""
+        self.objections: dict[str, str] = {}
+        """By their fingerprint, the weights that were shown to be worse, and how."""
+        self.typed_judge = ""
+        """The last name that was typed into a panel."""
         self._passages: list[str] = []
         self._passage_numbers: dict[str, int] = {}
+
+    @property
+    def duels(self) -> dict[str, int]:
+        """The queries of the latest verification."""
+        return self.attempts[-1].sides if self.attempts else {}
+
+    def apply(self, event: Event) -> None:
+        match event["event"]:
+            case "ask":
+                self._add_queries(event)
+            case "verdict" | "logged":
+                self._add_verdict(event)
+            case "verify":
+                self._add_attempt(event)
+            case "duels":
+                self._add_duels(event)
+            case "merge" if len(event["arms"]) > 1:
+                self.merged = tuple(event["arms"])
+            case "note":
+                self.notes.append(event["content"])
+            case "judge":
+                self.typed_judge = event["name"]
+            case "summary" | "objection":
+                if event["objection"]:
+                    self.objections[event["fingerprint"]] = event["objection"]
+                if event["event"] == "summary":
+                    self.summaries.append(event)
+            case kind if kind not in ("flush", "fine_tune", "merge", "source", "undo"):
+                raise InputError(
+                    f"Line {event['n'] + 1} of the journal has the unknown event {kind!r}. Upgrade tta_lib."
+                )
 
     def ask_event(
         self, arms: Sequence[int], examples: Sequence[Example], offers: Sequence[Sequence[Span]], prefix: str = "q"
@@ -67,7 +96,7 @@ class Ledger:
             )
         return {"event": "ask", "arms": list(arms), "passages": list(new), "queries": queries}
 
-    def add_ask(self, event: Event) -> list[Query]:
+    def _add_queries(self, event: Event) -> list[Query]:
         for passage in event["passages"]:
             self._passage_numbers[passage] = len(self._passages)
             self._passages.append(passage)
@@ -76,13 +105,58 @@ class Ledger:
             example = Example(item["example"], item["question"], self._passages[item["passage"]], window=item["window"])
             candidates, reserve = (tuple(_span(example, *s) for s in item[key]) for key in ("candidates", "reserve"))
             query = Query(item["id"], len(self.queries), example, arms, candidates, reserve)
+            if item.get("swapped"):
+                query = query.turned()
             self.queries[query.id] = self.pending[query.id] = query
             added.append(query)
         return added
 
-    def withdraw_duels(self) -> None:
-        for query in self.draw.adapted:
+    def _add_verdict(self, event: Event) -> None:
+        """Only a query's first verdict counts. `revised` has put the majority's in its place."""
+        if event["query"] not in self.queries:  # a row of another system's log brings its own
+            example = Example(event["example"], event["question"], event["passage"])
+            shown = tuple(example.span(*place) for place in event["candidates"])
+            self.queries[event["query"]] = Query(event["query"], len(self.queries), example, (), shown)
+        query = event["query"]
+        verdict = self.verdict_of({"query": query, "judge": event.get("judge", ""), **event.get("counted", event)})
+        self.pending.pop(query, None)
+        self.said.setdefault(query, []).append(event)
+        if event["event"] == "verdict" and not event.get("automatic"):
+            self.by_people.append(event)
+        if self.choices.get(query, SKIP) is not SKIP:
+            return
+        self.choices[query] = verdict.choice
+        if verdict.choice is not SKIP and not query.startswith(DUEL):
+            self.verdicts.append(verdict)
+        elif verdict.choice is not SKIP and query in self.duels:
+            won = None if verdict.winner is None else verdict.choice == self.duels[query]
+            self._settle(self.attempts[-1].test.after(won))
+
+    def _add_attempt(self, event: Event) -> None:
+        self._withdraw_duels()
+        test = Verification(len(self.attempts) + 1, event["source"], event["verdicts"], event["fingerprint"])
+        self.attempts.append(Attempt(test, self.parts_of(event["arm"]), event.get("against")))
+
+    def _add_duels(self, event: Event) -> None:
+        attempt = self.attempts[-1]
+        attempt.sides |= dict(zip((query.id for query in self._add_queries(event)), event["adapted"], strict=True))
+        attempt.same |= set(event["same"])
+        self._settle(replace(attempt.test, same=len(attempt.same), drawn=len(attempt.same) + len(attempt.sides)))
+
+    def _settle(self, test: Verification) -> None:
+        self.attempts[-1].test = test
+        if test.outcome != "undecided":
+            self._withdraw_duels()
+        if test.outcome == "not preferred":
+            self.objections[test.fingerprint] = str(test)
+
+    def _withdraw_duels(self) -> None:
+        for query in self.duels:
             self.pending.pop(query, None)
+
+    def parts_of(self, arm: int) -> tuple[int, ...]:
+        """The sources that an arm's model is made of."""
+        return self.merged if self.merged[:1] == (arm,) else (arm,)
 
     def find(self, query_id: str) -> Query:
         if not isinstance(query_id, str) or query_id not in self.queries:
@@ -122,57 +196,43 @@ class Ledger:
         span = place_of(answer, query.example, near=query.candidates)
         right = [at for at, shown in enumerate(query.candidates) if shown.text.strip() == span.text]
         tie = (BOTH_RIGHT if right else BOTH_WRONG) if len(query.candidates) == 2 else Choice.NEITHER
-        choice = earlier if earlier not in (None, SKIP) else right[0] if len(right) == 1 else tie
+        implied = right[0] if len(right) == 1 else tie
+        choice = implied if earlier in (None, SKIP) else earlier
         event = {"event": "verdict", "query": query_id, "choice": choice, "correction": [span.start, span.end]}
         event |= {"judge": judge} if judge else {}
-        return None if any(event.items() <= said.items() for said in self.said.get(query_id, ())) else event
-
-    def add_logged(self, event: Event) -> None:
-        """The query of a row from another system's log."""
-        if event["query"] not in self.queries:
-            example = Example(event["example"], event["question"], event["passage"])
-            shown = tuple(example.span(*place) for place in event["candidates"])
-            self.queries[event["query"]] = Query(event["query"], len(self.queries), example, (), shown)
+        own = [said for said in self.said.get(query_id, ()) if said.get("judge", "") == judge]
+        return None if own and event.items() <= own[-1].items() else event
 
     def verdict_of(self, event: Event) -> Verdict:
-        query, its = self.queries[event["query"]], event.get("counted", event)
-        correction = query.example.span(*its["correction"]) if "correction" in its else None
-        return Verdict(query, _choice(its["choice"]), correction, event.get("judge", ""), its.get("grade"))
+        """As its judge gave it."""
+        query = self.queries[event["query"]]
+        correction = query.example.span(*event["correction"]) if "correction" in event else None
+        return Verdict(query, _choice(event["choice"]), correction, event.get("judge", ""), event.get("grade"))
 
-    def add_verdict(self, event: Event) -> Verdict:
-        """Only a query's first verdict joins `verdicts`."""
-        verdict, query = self.verdict_of(event), self.queries[event["query"]]
-        self.pending.pop(query.id, None)
-        self.said.setdefault(query.id, []).append(event)
-        self.by_people += [event] * (event["event"] == "verdict" and not event.get("automatic"))
-        if self.choices.get(query.id, SKIP) is SKIP:
-            self.choices[query.id] = verdict.choice
-            self.verdicts += [verdict] * (verdict.choice is not SKIP and not query.id.startswith(DUEL))
-        return verdict
-
-    def revised_by(self, event: Event) -> int | None:
-        """The number of the earliest event whose effect this new one changes."""
-        if event["event"] == "undo":
-            query = next(each["query"] for each in self.by_people if each["n"] == event["of"])
-            before, after = self.said[query], [each for each in self.said[query] if each["n"] != event["of"]]
-        else:
-            before = self.said.get(event.get("query", ""), [])
-            after = [*before, event]
-        first = next((each["n"] for each in before if each["choice"] != SKIP), None)
-        if first is not None and (first == event.get("of") or counted(before) != counted(after)):
-            return first
-        return event["n"] if event["event"] == "undo" else None
+    def last_said(self, judge: str | None) -> Event | None:
+        """This judge's latest verdict. `None` stands for whoever last gave one here, and not on a sheet."""
+        for event in reversed(self.by_people):
+            if event.get("judge", "") == judge or (judge is None and not event.get("sheet")):
+                return event
+        return None
 
     def judged_by_others(self, judge: str) -> list[Query]:
         """The queries that people judged, but not this one."""
         judged = dict.fromkeys(event["query"] for event in self.by_people if event["choice"] != SKIP)
         return [self.queries[query] for query in judged if self.own_choice(query, judge) is None]
 
+    def asked(self) -> Counter[tuple[str, str]]:
+        """By question and passage, as row numbers shift when a file gains rows. A withdrawn duel does not count."""
+        duels = {query for attempt in self.attempts for query in attempt.sides}
+        withdrawn = {query for query in duels if query not in self.pending and query not in self.choices}
+        used = (query.example for query in self.queries.values() if query.id not in withdrawn)
+        return Counter((example.question, example.context) for example in used)
+
     def unasked(self, examples: Iterable[Example]) -> Iterator[Example]:
-        """By question and passage, not by id: row numbers shift when a file gains rows."""
-        asked = Counter((query.example.question, query.example.context) for query in self.queries.values())
+        asked = self.asked()
         for example in examples:
-            asked[key := (example.question, example.context)] -= 1
+            key = example.question, example.context
+            asked[key] -= 1
             if asked[key] < 0:
                 yield example
 
@@ -187,9 +247,8 @@ def place_of(answer: str | Span, example: Example, near: Sequence[Span] = ()) ->
         if answer.text not in ("", text):
             raise InputError(f"The passage has {text[:60]!r} at {answer.start}, not {answer.text[:60]!r}.")
         return locate(example.context, text, answer.start, lambda *_: None)[0]
-    if not isinstance(answer, str) or not (
-        found := locate(example.context, answer, None, lambda *_: None, respace=True)
-    ):
+    found = locate(example.context, answer, None, lambda *_: None, respace=True) if isinstance(answer, str) else []
+    if not found:
         raise InputError(
             f"The answer {answer!r:.70} is not in the passage. Copy it from there, or say that there is none."
         )
@@ -207,13 +266,3 @@ def _stored(span: Span) -> list[float]:
 
 def _span(example: Example, start: int, end: int, score: float, *tokens: int) -> Span:
     return Span(start, end, example.context[start:end], score, (tokens[0], tokens[1]) if tokens else None)
-
-
-def until_verdict(events: list[Event], count: int | None) -> list[Event]:
-    """The events up to and with the `count`th verdict. Skips and second opinions do not count."""
-    if count is None:
-        return events
-    ends = [0] + [event["n"] + 1 for event in first_verdicts(events)]
-    if not isinstance(count, Integral) or not 0 <= count < len(ends):
-        raise InputError(f"There is no state after {count!r} verdicts: the journal holds {len(ends) - 1}.")
-    return events[: ends[count]]

@@ -77,13 +77,9 @@ def _commit() -> str | None:
     checkout = Path(__file__).parents[3]
     if (checkout / ".git").exists():
         with suppress(OSError, subprocess.SubprocessError):
-            return subprocess.run(
-                ["git", "rev-parse", "HEAD"], cwd=checkout, capture_output=True, text=True
-            ).stdout.strip()
+            found = subprocess.run(["git", "rev-parse", "HEAD"], cwd=checkout, capture_output=True, text=True)
+            return found.stdout.strip()
     with suppress(PackageNotFoundError):  # pip notes where a package came from
-        return (
-            json.loads(distribution("tta-lib").read_text("direct_url.json") or "{}")
-            .get("vcs_info", {})
-            .get("commit_id")
-        )
+        origin = json.loads(distribution("tta-lib").read_text("direct_url.json") or "{}")
+        return origin.get("vcs_info", {}).get("commit_id")
     return None

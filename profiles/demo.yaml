@@ -1,4 +1,5 @@
-# Every study at a small scale, on generated data. docs/studies.md explains the keys.
+# Every study at a small scale, on generated data.
+# docs/studies.md, in tta_lib's source, explains the keys.
 caveat: "Generated demo data: it shows the kit working and proves nothing."
 domains:
   demo-news: {file: demo-news}
@@ -12,8 +13,8 @@ backbones:
   tiny:
     model: google/bert_uncased_L-2_H-128_A-2
     source: {train_size: 1200, epochs: 1, batch_size: 16, learning_rate: 1.0e-3, warmup: 0.1, trainable: encoder,
-             dropout: false, dev_size: 200, engine: batched}
-    adapt: {stream_length: 384, dev_size: 200, learning_rate: 2.0e-4, engine: batched}
+             dropout: false, dev_size: 200, engine: batched, precision: float32}
+    adapt: {stream_length: 384, dev_size: 200, learning_rate: 2.0e-4, engine: batched, precision: float32}
 studies:  # one without a list runs on `targets`
   main: [demo-letters, demo-tickets]
   noise:

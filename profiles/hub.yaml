@@ -1,4 +1,5 @@
-# Public checkpoints on whole passages, with judges who do and do not err. docs/studies.md explains the keys.
+# Public checkpoints on whole passages, with judges who do and do not err.
+# docs/studies.md, in tta_lib's source, explains the keys.
 labels:
   public: DistilBERT and TinyRoBERTa
   Best source (oracle) (abstain=True): Best source (oracle), may abstain

@@ -1,4 +1,5 @@
-# Judges who err, on the six domains of `small` with BERT-tiny. docs/studies.md explains the keys.
+# Judges who err, on the six domains of `small` with BERT-tiny.
+# docs/studies.md, in tta_lib's source, explains the keys.
 caveat: Passages are cut to 64 words around the answer. A method has its default learning rate unless one is named.
 domains:
   squad: {file: squad}
@@ -12,9 +13,9 @@ backbones:
   tiny:
     model: google/bert_uncased_L-2_H-128_A-2
     source: {train_size: 6000, epochs: 2, batch_size: 16, learning_rate: 7.0e-4, warmup: 0.1, dev_size: 500,
-             passage_words: 64, precision: fastest}
+             passage_words: 64, precision: float32}
     adapt: {stream_length: 1024, dev_size: 500, evaluations: 1, evaluate_at: [104, 512], passage_words: 64,
-            precision: fastest}
+            precision: float32}
     rate_grid: [2.5e-5, 5.0e-5, 1.0e-4]
 studies:
   tuning:

@@ -13,9 +13,9 @@ backbones:
   minilm:
     model: sentence-transformers/all-MiniLM-L6-v2
     source: {train_size: 2400, epochs: 1, batch_size: 8, learning_rate: 2.0e-4, warmup: 0.1, dropout: false,
-             dev_size: 500, passage_words: 64, precision: fastest}
+             dev_size: 500, passage_words: 64, precision: float32}
     adapt: {stream_length: 12288, dev_size: 1000, evaluations: 1, evaluate_at: [1024, 2048, 4096, 8192],
-            passage_words: 64, precision: fastest}
+            passage_words: 64, precision: float32}
     studies:
       tuning: {cases: [{stream_length: 2048, evaluate_at: []}]}
       main: [qamr, newsqa]  # NewsQA's whole training part is 2,731 questions
@@ -28,8 +28,8 @@ backbones:
   tiny:
     model: google/bert_uncased_L-2_H-128_A-2
     source: {train_size: 6000, epochs: 2, batch_size: 16, learning_rate: 7.0e-4, warmup: 0.1, dev_size: 500,
-             passage_words: 64, precision: fastest}
-    adapt: {stream_length: 30000, dev_size: 1000, evaluations: 1, passage_words: 64, precision: fastest,
+             passage_words: 64, precision: float32}
+    adapt: {stream_length: 30000, dev_size: 1000, evaluations: 1, passage_words: 64, precision: float32,
             evaluate_at: [1024, 2048, 4096, 8192, 12288, 16384, 24576]}
     studies:
       tuning: {cases: [{stream_length: 2048, evaluate_at: []}]}

@@ -1,4 +1,5 @@
-# Six real domains, with models and streams that two CPU cores can manage. docs/studies.md explains the keys.
+# Six real domains, with models and streams that two CPU cores can manage.
+# docs/studies.md, in tta_lib's source, explains the keys.
 caveat: Passages are cut to 64 words around the answer.
 domains:
   squad: {file: squad}
@@ -13,9 +14,9 @@ backbones:
   tiny:
     model: google/bert_uncased_L-2_H-128_A-2
     source: {train_size: 6000, epochs: 2, batch_size: 16, learning_rate: 7.0e-4, warmup: 0.1, dev_size: 500,
-             passage_words: 64, precision: fastest}
+             passage_words: 64, precision: float32}
     # For a model this small, one large batch costs less than sixteen unpadded calls.
-    adapt: {stream_length: 1024, dev_size: 500, engine: batched, passage_words: 64, precision: fastest}
+    adapt: {stream_length: 1024, dev_size: 500, engine: batched, passage_words: 64, precision: float32}
     studies:  # one without a list runs on `targets`
       tuning: [new-wiki, policyqa]
       main:
@@ -35,8 +36,8 @@ backbones:
   minilm:
     model: sentence-transformers/all-MiniLM-L6-v2
     source: {train_size: 2400, epochs: 1, batch_size: 8, learning_rate: 2.0e-4, warmup: 0.1, dropout: false,
-             dev_size: 500, passage_words: 64, precision: fastest}
-    adapt: {stream_length: 640, dev_size: 400, evaluations: 1, passage_words: 64, precision: fastest}
+             dev_size: 500, passage_words: 64, precision: float32}
+    adapt: {stream_length: 640, dev_size: 400, evaluations: 1, passage_words: 64, precision: float32}
     studies:
       tuning: [new-wiki, policyqa]
       main:

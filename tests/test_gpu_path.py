@@ -12,7 +12,7 @@ from helpers import ROOT, questions, write_questions
 from tta_lib import Reader, TTAError
 from tta_lib.data.splits import sample
 from tta_lib.experiments.executors.local import share
-from tta_lib.experiments.plans.data_size import load_of
+from tta_lib.experiments.plans.estimate import load_of
 from tta_lib.experiments.runs.adaptation import Adaptation
 from tta_lib.experiments.runs.simulation import Simulation
 from tta_lib.models import devices, learner, windows

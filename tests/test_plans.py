@@ -1,21 +1,22 @@
 """Study files and grids: what they plan, and what they refuse. Nothing is executed in a kernel."""
 
+import re
 import shutil
 from collections import Counter
 
 import pytest
 import yaml
-from helpers import ROOT, contents, drive, questions, small_bert, weights, write_questions
+from helpers import contents, drive, questions, small_bert, weights, write_questions
 
-from tta_lib import UCB, Method, Reader, Report, Results, Session, TTAError
-from tta_lib.disk import read_json, write_json
+from tta_lib import UCB, Method, Reader, Results, Session, TTAError
+from tta_lib.disk import OWN_FILES, read_json, write_json
 from tta_lib.experiments.collect import collect
-from tta_lib.experiments.plans.grid_file import plan_grid
-from tta_lib.experiments.plans.profiles import SMALL
-from tta_lib.experiments.plans.studies import plan_profile
-from tta_lib.experiments.plans.study_file import read_study
+from tta_lib.experiments.plans.estimate import estimate
+from tta_lib.experiments.plans.plan import OUTPUTS
+from tta_lib.experiments.plans.profiles import PROFILES, plan_file
 from tta_lib.experiments.runs.adaptation import Adaptation
-from tta_lib.report.outputs import OUTPUTS
+from tta_lib.experiments.runs.notebook import execute_here
+from tta_lib.report import cells
 
 STUDY = """\
 domains:
@@ -54,12 +55,12 @@ def home(tmp_path, sources):
 
 def study(home, text=STUDY):
     (home / "study.yaml").write_text(text)
-    return plan_profile(read_study(home / "study.yaml"), home / "out")
+    return plan_file(home / "study.yaml", home / "out")
 
 
 def executed(plan):
     for run in plan.select():
-        run.settings.execute()
+        execute_here(run.settings)
     collect(plan)
     return Results.load(plan.out)
 
@@ -70,12 +71,12 @@ def grid(tmp_path, sources, files):
         settings = {"method": "ucb", "sources": sources, "stream_length": 8, "evaluations": 1, **files}
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(yaml.safe_dump({"settings": settings, "grid": axes, **top}))
-        return plan_grid(tmp_path / name, tmp_path / "out")
+        return plan_file(tmp_path / name, tmp_path / "out")
 
     return plan
 
 
-def test_three_domains_leave_each_out_and_give_every_figure_with_the_users_method(home):
+def test_three_domains_leave_each_out_and_the_users_method_takes_part(home):
     text = STUDY.replace("ucb, co-ucb", "ucb, ucb-preference, co-ucb").replace(
         "  c: {file: demo-news}", "  c: {file: a.jsonl}"
     )
@@ -83,17 +84,8 @@ def test_three_domains_leave_each_out_and_give_every_figure_with_the_users_metho
     counts = Counter((run.labels["study"], run.labels.get("method")) for run in plan.runs.values())
     assert (counts["source", None], counts["noise", "mine"], counts["source-count", "ucb"]) == (2, 1, 1)
     assert all(run.labels["sources"] == ["b", "c"] for run in plan.select(["main"]) if run.needs)
-    report = Report(executed(plan))
-    assert {name[:5] for name in report.names} >= {f"fig{number:02}" for number in range(3, 12)}
-    for name in (
-        "fig04_comparison",
-        "fig05_during_adaptation",
-        "fig06_noise_rate",
-        "fig07_rewards_and_counts",
-        "table1_ablation",
-    ):
-        assert "My method" in set(report.data(name)["series"]), name
-    assert "from 2 sources" in report.caption("fig04_comparison")
+    results = executed(plan)
+    assert set(results.runs["status"]) == {"finished"} and results.facts["labels"] == {"mine": "My method"}
 
 
 @pytest.mark.parametrize("shift", [0, 0.5])
@@ -101,7 +93,7 @@ def test_stored_runs_from_other_sources_are_counted_in_a_warning(home, caplog, s
     plan = study(home, STUDY.replace("{file: demo-news}", "{file: a.jsonl}") + "targets: [a]")
     runs = plan.select(["main", "ucb"])
     for run in runs:
-        run.settings.execute()
+        execute_here(run.settings)
     collect(plan)
     shutil.rmtree(runs[-1].settings.folder)
     summary = read_json(path := runs[0].settings.folder / "summary.json")
@@ -117,6 +109,12 @@ def test_every_method_tries_every_rate_with_each_tuning_seed(home, line, seeds):
     assert sorted((run.labels["method"], run.settings.learning_rate, run.settings.seed) for run in tried) == [
         (method, rate, seed) for method in ("co-ucb", "mine", "ucb") for rate in (0.1, 0.2) for seed in seeds
     ]
+
+
+def test_a_study_files_labels_reach_its_results_and_repeat_no_run(home):
+    plain, labelled = study(home), study(home, STUDY + "labels: {a: Q&A}")
+    collect(labelled)
+    assert list(labelled.runs) == list(plain.runs) and Results.load(labelled.out).facts["labels"]["a"] == "Q&A"
 
 
 def test_ready_checkpoints_train_nothing(home, sources):
@@ -143,6 +141,28 @@ def test_ready_checkpoints_train_nothing(home, sources):
         ("co-ucb,", "coucb,", "line 10 .*Did you mean 'co-ucb'"),
         ("[0]", "[0]\ntargets: [d]", "line 12 .*Unknown domain 'd'"),
         ("[0]", "[0]\nstudies: [noize]", "line 12 .*Did you mean 'noise'"),
+        ("file: b.jsonl", "fil: b.jsonl", r"line 3 \(domains.b.fil\).*Did you mean 'file'"),
+        ("    adapt:", "    adopt:", "line 8 .*Did you mean 'adapt'"),
+        ("[0]", "[0]\nstudies: {judges: {cases: [{usr: text}]}}", "line 12 .*Did you mean 'user'"),
+        ("[0]", "[0]\nstudies: {judges: {cases: [{methods: [ucbb]}]}}", "line 12 .*Did you mean 'ucb'"),
+        ("[0]", "[0]\nstudies: {judges: {cases: [{targets: [x]}]}}", "line 12 .*Unknown target"),
+        ("[0]", "[0]\nstudies: {judges: {cases: [{seed: 1}]}}", "line 12 .*follows from"),
+        ("[0]", "[0]\nstudies: {own: {methods: [ucb], grid: {batch_size: [4, 0]}}}", "line 12 .*batch_size=0"),
+        ("[0]", "[0]\nstudies:\n  main:\n    cass: []", r"line 14 \(studies.main.cass\).*Did you mean 'cases'"),
+        ("    adapt:", "    studies: {main: {seed: [1]}}\n    adapt:", "line 8 .*Did you mean 'seeds'"),
+        ("[0]", "[0]\nstudies: {main: [d]}", "line 12 .*Unknown domain 'd'"),
+        ("[0]", "[0]\nstudies: {main: {cases: [5]}}", "line 12 .*Expected keys and values"),
+        ("[0]", "[0]\nstudies: main", "line 12 "),
+        ("[0]", "[0]\nnoise_rates: [30]", "line 12 .*less than or equal to 1, not 30"),
+        ("[0]", "[0]\nstudies: [tuning]", "line 6 .*needs `tune`"),
+        ("    adapt:", "    tune: {learning_rate: [0.1]}\n    adapt:", "line 8 .*needs the study `tuning`"),
+        ("    adapt:", "    studies: [tuning]\n    tune: {batch_size: [4]}\n    adapt:", "line 9 .*setting to tune"),
+        ("    adapt:", "    studies: [tuning]\n    tune: {method.bold: [4]}\n    adapt:", "line 9 .*'method.boldness'"),
+        (
+            "    adapt:",
+            "    studies: [tuning]\n    tune: {learning_rate: [0.1]}\n    adapt:\n      method.boldness: [1, 2]",
+            "line 9 .*Move it under `tune`",
+        ),
     ],
 )
 def test_a_mistake_in_a_study_file_names_its_place(home, old, new, message):
@@ -152,11 +172,163 @@ def test_a_mistake_in_a_study_file_names_its_place(home, old, new, message):
 
 def test_a_copy_of_a_built_in_profile_plans_the_same_runs_and_only_takes_every_output(tmp_path, cli):
     assert cli("profiles", tmp_path)[0] == 0
-    copy = plan_profile(read_study((tmp_path / "small.yaml").rename(tmp_path / "own.yaml")), tmp_path)
-    assert list(copy.runs) == list(plan_profile(SMALL, tmp_path).runs)
-    page = (ROOT / "docs" / "analysis.md").read_text()
-    assert all(f"`{name}`" in page and (name.startswith("session") or copy.select([name])) for name in OUTPUTS)
-    assert {run.labels["study"] for run in copy.select(["drift_recovery"])} == {"source", "drift"}
+    copy = plan_file((tmp_path / "small.yaml").rename(tmp_path / "own.yaml"), tmp_path)
+    assert list(copy.runs) == list(plan_file(PROFILES["small"], tmp_path).runs)
+    assert all(copy.select([name]) for name in OUTPUTS)
+    assert set(OUTPUTS) == set(cells.outputs(cells.read_notebooks(None))) - {"session_standings"}
+    assert {run.labels["study"] for run in copy.select(["fig09"])} == {"source", "main", "source-count"}
+
+
+def planned(plan, name, *columns):
+    runs = [run for run in plan.runs.values() if run.labels["study"] == name]
+    return [tuple((run.settings.model_dump() | run.labels).get(column) for column in columns) for run in runs]
+
+
+def test_cases_multiply_a_studys_runs_and_may_bring_their_own_methods(home):
+    cases = "[{user: lenient}, {correction_rate: 0.5, methods: [co-ucb]}, {learning_rate: 0.5, methods: [gold]}]"
+    plan = study(home, STUDY + f"studies: {{judges: {{targets: [a], cases: {cases}}}}}")
+    assert planned(plan, "judges", "method", "user", "variant") == [
+        ("best-source", "lenient", None),
+        ("ucb", "lenient", None),
+        ("co-ucb", "lenient", None),
+        ("co-ucb", "index", "correction_rate=0.5"),
+        ("mine", "lenient", None),
+        ("gold", "index", "learning_rate=0.5"),
+    ]
+
+
+def test_a_study_of_ones_own_is_methods_targets_and_a_grid(home):
+    grid = "{batch_size: [2, 4], source_count: [1, 2]}"
+    own = f"{{methods: [ucb], targets: [b], seeds: [7], settings: {{replay: 1}}, grid: {grid}}}"
+    runs = planned(
+        study(home, STUDY + f"studies: {{batches: {own}}}"), "batches", "variant", "sources", "seed", "replay"
+    )
+    assert [(variant, len(sources), *rest) for variant, sources, *rest in runs] == [
+        (f"batch_size={size}", count, 7, 1) for size in (2, 4) for count in (1, 2)
+    ]
+
+
+TUNED = STUDY.replace("    adapt:", "    tune: {learning_rate: [0.1, 0.2], method.boldness: [1, 5]}\n    adapt:")
+TUNED += "tuning_seeds: [0, 1]\nstudies: {tuning: [a, b], main: [a], noise: [a], own: {methods: [co-ucb-discounted]}}"
+
+
+def test_later_studies_run_each_methods_winner_also_from_the_tables_alone(home):
+    plan = study(home, TUNED)
+    trials = [run for run in plan.runs.values() if run.labels["study"] == "tuning"]
+    assert Counter(run.labels["method"] for run in trials) == {"ucb": 8, "co-ucb": 8, "mine": 16}
+    assert {(run.settings.stream_length, run.settings.dev.rpartition(":")[2]) for run in trials} == {(8, "tune")}
+    assert set(plan.select(["main", "ucb"])) > {run for run in trials if run.labels["method"] == "ucb"}
+    assert [run.labels["method"] for run in plan.select(["main"]) if run.needs and not run.waits_for][
+        -1
+    ] == "best-source"
+
+    # Means over the two seeds. Averaged over boldness, 0.1 would win for `mine`; by seed 0 alone, also for UCB.
+    f1 = {"ucb": {0.1: (90, 10), 0.2: (60, 60)}, "co-ucb": {0.1: (7, 7), 0.2: (5, 5)}}
+    f1 |= {"mine": {0.1: (50, 50), 0.2: (10, 10)}, "bold": {0.1: (50, 50), 0.2: (55, 55)}}
+    for run in trials:
+        scores = f1["bold" if run.settings.method_parameters else run.labels["method"]][run.settings.learning_rate]
+        summary = {"identity": run.settings.identity(), "f1": scores[run.settings.seed]}
+        write_json(run.settings.folder / "summary.json", summary)
+    for _ in ("from the summaries", "from the tables"):
+        plan = study(home, TUNED)
+        assert not any(run.waits_for for run in plan.runs.values())
+        assert planned(plan, "main", "method", "learning_rate", "parameters") == [
+            ("best-source", "auto", ""),
+            ("ucb", 0.2, ""),
+            ("co-ucb", 0.1, ""),
+            ("mine", 0.2, "method.boldness=5"),
+        ]
+        assert set(planned(plan, "noise", "method", "learning_rate")) == {("co-ucb", 0.1), ("mine", 0.2)}
+        assert set(planned(plan, "own", "learning_rate")) == {(0.1,)}  # a variant takes its parent's
+        collect(plan)
+        shutil.rmtree(plan.out / "runs", ignore_errors=True)
+
+
+def test_a_later_study_skips_the_runs_that_only_the_tables_hold(home, cli):
+    text = STUDY.replace("{file: demo-news}", "{file: a.jsonl}").replace('ucb, co-ucb, "mine.py:MINE"', "ucb")
+    text += "targets: [a]\nstudies: [main]\n"
+    before = executed(study(home, text)).runs
+    shutil.rmtree(home / "out" / "runs")
+    assert len(study(home, text).select()) == 4
+    arguments = ["reproduce", "--profile", home / "study.yaml", "--out", home / "out", "--skip-stored", "--dry-run"]
+    assert cli(*arguments)[1] == "The tables hold every selected run.\n"
+
+    later = study(home, text.replace("[main]", "[main, noise]\nnoise_rates: [0.5]"))
+    runs = later.select(skip_stored=True)
+    assert [run.labels["study"] for run in runs] == ["source", "source", "noise"]  # the tables hold no weights
+    for run in runs:
+        execute_here(run.settings)
+    collect(later)
+    after = Results.load(later.out).runs
+    assert list(after["status"]) == ["finished"] * 3 and list(after["f1"][:2]) == list(before["f1"])
+
+
+def test_a_rate_grid_chooses_nothing_and_a_case_may_tune_another_method_at_one_rate(home):
+    text = STUDY.replace("    adapt:", "    rate_grid: [0.1, 0.2]\n    rates: {ucb: 0.3}\n    adapt:")
+    plan = study(
+        home,
+        text
+        + "targets: [a]\nstudies: {main: , tuning: {cases: [{methods: [ucb]}, {methods: [tent], learning_rate: 0.5}]}}",
+    )
+    assert planned(plan, "tuning", "method", "learning_rate") == [("ucb", 0.1), ("ucb", 0.2), ("tent", 0.5)]
+    assert planned(plan, "main", "learning_rate") == [("auto",), (0.3,), ("auto",), ("auto",)]
+    assert not plan.deciding
+
+
+def test_a_dry_run_is_a_table_and_lists_runs_only_on_request(home, cli):
+    study(home, TUNED)
+    arguments = ["reproduce", "--profile", home / "study.yaml", "--out", home / "out"]
+    status, table, _ = cli(*arguments, "--dry-run")
+    assert status == 0 and len(table.splitlines()) < 14 and re.search(r"tuning +small +32 +32 ", table)
+    listing = cli(*arguments, "--list")[1]
+    assert re.search("tuning small b mine .*learning_rate=0.2 seed=1 .*method.boldness=5", listing)
+    assert re.search("main small a ucb .*the winner of tuning", listing) and not re.search("[0-9a-f]{10}", listing)
+    assert not (home / "out").exists()
+
+
+def test_an_estimate_counts_the_checkpoint_of_five_base_size_sources(tmp_path):
+    run = plan_file(PROFILES["paper"], tmp_path).select(["main", "xlmr", "co-ucb"])[-1]
+    one = 5 * 85e6 * 3 * 4  # each encoder's weights and AdamW's two moments, in float32
+    assert estimate(run).checkpoint == pytest.approx(2 * one, rel=0.01) and estimate(run).memory > 5 * 277e6 * 4 + one
+
+
+def everything(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+@pytest.mark.parametrize(
+    ("command", "file"),
+    [
+        *(("train", file) for file in ("model/notes.txt", "notebook.ipynb", "checkpoint.safetensors", "env.json")),
+        *(("adapt", file) for file in ("predictions.json", "events.jsonl", "summary.json", "config.json")),
+        *(("sweep", file) for file in ("runs.csv", "results.json", "report.html", "RUN/notebook.ipynb")),
+        ("sweep", "03_compare.ipynb"),
+        *(("reproduce", file) for file in ("sources.csv", "figures/fig04_comparison.pdf", "RUN/model/config.json")),
+    ],
+)
+def test_a_command_refuses_before_it_starts_where_a_users_file_is_in_its_way(
+    home, grid, cli, sources, files, command, file
+):
+    plan = grid({"seed": [0]}) if command == "sweep" else study(home)
+    theirs = plan.out / file.replace("RUN", f"runs/{next(iter(plan.runs))}")
+    theirs.parent.mkdir(parents=True)
+    theirs.write_text("{}")
+    before = everything(plan.out)
+    arguments = {
+        "train": [sources[0], files["stream"]],
+        "adapt": ["--method", "ucb", "--source", sources[0], "--stream", files["stream"], "--dev", files["dev"]],
+        "sweep": [home / "grid.yaml"],
+        "reproduce": ["--profile", home / "study.yaml"],
+    }
+    status, _, errors = cli(command, *arguments[command], "--out", plan.out)
+    assert status == 1 and str(theirs) in errors and everything(plan.out) == before
+
+
+@pytest.mark.parametrize(("command", "file"), [("notebooks", "02_adapt.ipynb"), ("profiles", "demo.yaml")])
+def test_copying_out_keeps_what_is_there(tmp_path, cli, command, file):
+    (tmp_path / file).write_text("mine")
+    assert f"{file} exists and was kept" in cli(command, tmp_path)[1]
+    assert (tmp_path / file).read_text() == "mine" and len(contents(tmp_path)) > 5
 
 
 def test_exploration_is_the_constant_under_the_root(open_session):
@@ -181,10 +353,8 @@ def test_a_parameter_is_swept_and_a_new_value_leaves_the_finished_runs(home, gri
     first = grid({"method": methods, "method.boldness": [1, 0.1]}, baseline="co-ucb")
     second = grid({"method": methods, "method.boldness": [1, 0.1, 10]}, baseline="co-ucb")
     assert len(first.runs) == 3 and set(grid({"method": methods}).runs) < set(first.runs) < set(second.runs)
-    report = Report(executed(second))
-    assert report.data("sweep_axes")["value"].tolist() == [1, 0.1, 10]
-    table = report.table("comparison").frame
-    assert table["Method"][2] == "My method (method.boldness=0.1)" and " to " in table["Over Co-UCB"][2]
+    assert executed(second).runs["parameters"].tolist() == [*(f"method.boldness={v}" for v in (1, 0.1, 10)), ""]
+    assert second.facts["baseline"] == "co-ucb"
     (home / "beside.py").write_text("SCALE = 40")
     edited = grid({"method": methods})
     assert len(set(edited.runs) & set(first.runs)) == 1
@@ -204,32 +374,28 @@ def test_different_things_are_never_averaged_as_seeds(home, grid, sources):
         "method": [f"{year}/own.py:OWN" for year in years],
     }.items():
         plan = grid({axis: values})
-        rows = executed(plan).summary(by="target")
-        assert len(rows) == 2 and "2023/" in str(rows.values) and "2024/" in str(rows.values), axis
+        first, second = planned(plan, "sweep", "target", "method", "variant")
+        assert "2023/" in str(first) and "2024/" in str(second), axis
         assert set(grid({axis: values[:1]}).runs) < set(plan.runs)
 
 
-def test_tied_axes_and_a_stream_named_like_a_column(home, grid):
-    streams = [str(shutil.copy(home / "a.jsonl", home / "Method")), f"{home}/b.jsonl"]
+def test_tied_axes(home, grid):
+    streams = [f"{home}/a.jsonl", f"{home}/b.jsonl"]
     plan = grid({"data": [{"stream": a, "dev": b} for a, b in (streams, streams[::-1])], "seed": [0, 1]})
     assert (
         sorted((run.settings.stream, run.settings.dev) for run in plan.select())
         == [tuple(streams)] * 2 + [tuple(streams[::-1])] * 2
     )
-    frame = Report(executed(plan)).table("comparison").frame
-    assert list(frame) == ["Backbone", "Method", "Method (target)", "b.jsonl", "Mean"] and list(frame["Method"]) == [
-        "UCB"
-    ]
 
 
 @pytest.mark.parametrize("name", ["bert-2024031512", "runs/source-tiny-a-0123456789"])
 def test_a_changed_model_never_returns_its_old_score(tmp_path, files, name):
     model = tmp_path / name / "model"
     values = {"method": "best-source", "sources": [small_bert(model, 0)], "out": tmp_path / "run", **files}
-    Adaptation.parse(values).execute()
+    execute_here(Adaptation.parse(values))
     small_bert(model, 1)
     with pytest.raises(TTAError, match="holds a different run|have changed since"):
-        Adaptation.parse(values).execute()
+        execute_here(Adaptation.parse(values))
 
 
 def test_a_moved_input_or_another_file_of_the_same_name_loses_no_row(home, grid, cli, caplog):
@@ -241,7 +407,8 @@ def test_a_moved_input_or_another_file_of_the_same_name_loses_no_row(home, grid,
         collect(grid({"seed": [5]}, "elsewhere/grid.yaml"))
     assert contents(out) == before
     collect(grid({"seed": [5]}))
-    assert [contents(copy) for copy in out.glob("runs/earlier-tables-*")] == [before] and "are kept in" in caplog.text
+    (copy,) = out.glob("runs/earlier-tables-*")
+    assert contents(copy) | {OWN_FILES: ""} == before | {OWN_FILES: ""} and "are kept in" in caplog.text
 
 
 def test_settings_that_do_not_fit_the_data_are_named(sources, caplog):

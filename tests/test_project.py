@@ -14,8 +14,8 @@ import nbformat
 import pytest
 from helpers import ROOT
 
+from tta_lib.experiments.robustness.run import RobustnessRun
 from tta_lib.experiments.runs.adaptation import Adaptation
-from tta_lib.experiments.runs.robustness import RobustnessRun
 from tta_lib.experiments.runs.training import SourceTraining
 from tta_lib.online.methods.table import METHODS
 
@@ -73,7 +73,8 @@ def test_a_notebook_is_bare_and_has_one_cell_of_plain_parameters(path):
     assert not any(cell.outputs for cell in code)
     (parameters,) = [cell.source for cell in code if "parameters" in cell.metadata.get("tags", ())]
     values = {node.targets[0].id: ast.literal_eval(node.value) for node in ast.parse(parameters).body}
-    assert all(set(values) == set(kind.model_fields) for kind in KINDS if path.name == kind.NOTEBOOK)
+    for kind in KINDS:
+        assert path.name != kind.NOTEBOOK or set(values) < set(kind.model_fields)
 
 
 def test_the_generated_pages_are_current():
@@ -108,10 +109,8 @@ def test_the_wheel_reproduces_from_any_folder(tmp_path):
         path.name for path in NOTEBOOKS
     }
     code = "import tta_lib.cli as c; assert '/site/' in c.__file__"
-    code += "; from dataclasses import replace; from tta_lib.experiments.plans.profiles import DEMO, PROFILES"
-    code += "; (b,) = DEMO.backbones"
-    code += "; b = replace(b, source={**b.source, 'train_size': 32}, adapt={**b.adapt, 'stream_length': 32})"
-    code += "; PROFILES['demo'] = replace(DEMO, domains=DEMO.domains[:3], backbones=(b,), seeds=(0,))"
+    code += "; from tta_lib.experiments.plans.profiles import PROFILES; f = PROFILES['demo']"
+    code += "; f.write_text(f.read_text().replace('1200', '32').replace('384', '32').replace('[0, 1]', '[0]'))"
     code += "; raise SystemExit(c.main('reproduce --only main demo-letters co-ucb best-source'.split()))"
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
     result = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=environment, capture_output=True, text=True)

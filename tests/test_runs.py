@@ -1,19 +1,22 @@
 """Simulated runs, in this process."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
-from helpers import questions, small_bert
+from helpers import questions, small_bert, write_questions
 
 from tta_lib import NEITHER, Reader, Session, Span, TTAError, load_examples
 from tta_lib.data.classification import Text
 from tta_lib.data.metrics import score
+from tta_lib.experiments.robustness.classifier import PromptClassifier
+from tta_lib.experiments.robustness.run import RobustnessRun, train_and_tune
 from tta_lib.experiments.runs.adaptation import Adaptation
 from tta_lib.experiments.runs.measures import _Regret
-from tta_lib.experiments.runs.memory import watched_memory
-from tta_lib.experiments.runs.robustness import RobustnessRun
-from tta_lib.models.classifier import PromptClassifier
+from tta_lib.experiments.runs.notebook import execute_here
+from tta_lib.experiments.runs.record import watched_cost
+from tta_lib.experiments.runs.training import SourceTraining
 from tta_lib.models.settings import ModelSettings
 from tta_lib.online.feedback.simulated import SimulatedUser
 
@@ -24,7 +27,7 @@ COST = ("seconds", "cpu_seconds", "peak_mib", "added_mib", "settings")
 def adapt(tmp_path, sources, files):
     def run(name, method="co-ucb", **changes):
         values = {"sources": sources, "learning_rate": 0.01, "batch_size": 4, "device": "cpu", **files, **changes}
-        summary = Adaptation.parse({"method": method, "out": tmp_path / name, **values}).execute()
+        summary = execute_here(Adaptation.parse({"method": method, "out": tmp_path / name, **values}))
         return {key: value for key, value in summary.items() if key not in COST}
 
     return run
@@ -52,11 +55,12 @@ def test_a_summary_agrees_with_the_journal_and_with_scoring_the_models(adapt, tm
     assert [*summary["source_f1"], summary["f1"]] == pytest.approx(scores)
 
 
-def test_an_interrupted_run_ends_with_the_same_numbers(adapt, monkeypatch):
+@pytest.mark.parametrize("stop", [24, 26, 47])  # after an evaluation, inside a batch, and at the last verdict
+def test_an_interrupted_run_ends_with_the_same_numbers(adapt, monkeypatch, stop):
     whole, judge = adapt("whole", noise_rate=0.3), SimulatedUser.__call__
 
     def interrupted(user, example, candidates, step):
-        if step == 26:
+        if step == stop:
             raise KeyboardInterrupt
         return judge(user, example, candidates, step)
 
@@ -68,6 +72,19 @@ def test_an_interrupted_run_ends_with_the_same_numbers(adapt, monkeypatch):
         adapt("parts")
 
 
+def test_a_run_at_an_earlier_point_is_the_shorter_run(adapt):
+    longer, shorter = adapt("longer", evaluations=1, evaluate_at=[14]), adapt("shorter", stream_length=16)
+    assert [point["verdicts"] for point in longer["curve"]] == [0, 16, 48]
+    assert longer["curve"][1] == shorter["curve"][-1] != shorter["curve"][0]
+
+
+def test_effort_counts_five_clicks_for_a_correction_or_a_label(adapt, tmp_path):
+    effort = adapt("corrected", correction_rate=0.5)["curve"][-1]["effort"]
+    corrections = (tmp_path / "corrected/events.jsonl").read_text().count('"correction"')
+    assert corrections and effort == (48 - corrections) + 5 * corrections
+    assert adapt("gold", "gold", stream_length=8)["curve"][-1]["effort"] == 40
+
+
 def test_oracle_methods_start_from_the_best_source_which_is_scored_once(adapt, monkeypatch):
     best = adapt("best", "best-source")
     assert best["f1"] == max(best["source_f1"]) and best["oracle_selected"]
@@ -75,6 +92,47 @@ def test_oracle_methods_start_from_the_best_source_which_is_scored_once(adapt, m
         assert adapt(method, method)["returned_source"] == best["best_source"]
     monkeypatch.setattr(Reader, "rank", None)
     assert adapt("again", "best-source", seed=1)["source_f1"] == best["source_f1"]
+
+
+def test_fingerprints_are_equal_just_where_runs_are_comparable(adapt, tmp_path, sources, files):
+    def differing(name, method="ucb", **changes):
+        summary = adapt(name, method, **{"stream_length": 8, "evaluations": 1, **changes})
+        return [
+            part
+            for part in ("dev", "stream", "sources")
+            if summary[f"{part}_fingerprint"] != base[f"{part}_fingerprint"]
+        ]
+
+    base = adapt("base", stream_length=4)
+    moved = {
+        "sources": [sources[2], sources[1], shutil.copytree(sources[0], tmp_path / "moved")],
+        "stream": shutil.copy(files["stream"], tmp_path / "renamed.jsonl"),
+    }
+    assert (
+        differing("oracle", "gold") == differing("idle", "best-source", seed=1) == differing("elsewhere", **moved) == []
+    )
+    assert differing("fewer", sources=sources[:2]) == ["sources"]
+    assert differing("smaller", dev_size=9) == ["dev"]
+    assert differing("other", stream=write_questions(tmp_path / "other.jsonl", questions(48, seed=5))) == ["stream"]
+    assert differing("drifting", then=files["dev"]) == ["stream"]
+    assert differing("cut", passage_words=6) == ["dev", "stream"]
+
+
+def test_training_keeps_the_users_files_below_its_folder_and_resumes_after_a_kill(
+    tmp_path, sources, files, monkeypatch
+):
+    theirs = tmp_path / "project" / "checkpoint.safetensors"
+    theirs.parent.mkdir()
+    theirs.write_text("mine")
+    settings = SourceTraining.parse({"backbone": sources[0], "train": files["stream"], "epochs": 1, "out": tmp_path})
+    monkeypatch.setattr("tta_lib.models.training.CHECKPOINT_SECONDS", 0)
+    with monkeypatch.context() as patch, pytest.raises(TypeError):
+        patch.setattr("tta_lib.experiments.runs.record.Record.finish", None)  # the model is saved, the summary is not
+        execute_here(settings)
+    weights = Reader.load(tmp_path / "model").fingerprint()
+    assert (tmp_path / "checkpoint.safetensors").exists() and execute_here(settings)["examples"] == 48
+    assert Reader.load(tmp_path / "model").fingerprint() == weights
+    assert list(tmp_path.rglob("checkpoint.safetensors")) == [theirs]
 
 
 def test_regret_is_equations_two_and_three():
@@ -111,16 +169,25 @@ def test_a_robustness_run_tunes_on_held_out_data_and_scores_both_ways(tmp_path, 
     run = RobustnessRun.parse(
         reviews | values | {"learning_rates": [1e-9, 0.01], "fewest_steps": 60, "out": tmp_path / "run"}
     )
-    train, tune = run._parts()
+    train, tune = train_and_tune(run)
     assert len(train) == 32 and tune and not set(train) & set(tune)
-    summary = run.execute()
+    summary = execute_here(run)
     assert summary["learning_rate"] == 0.01
     (inside, outside) = summary["scores"]
     assert (inside["in_distribution"], outside["in_distribution"]) == (True, False) and inside[
         "score"
     ] > 90 > 10 > outside["score"]
     with pytest.raises(TTAError, match="examples to train on, not 60"):
-        run.model_copy(update={"train_size": 60})._parts()
+        train_and_tune(run.model_copy(update={"train_size": 60}))
+
+
+def test_a_robustness_run_trains_at_the_one_rate_that_names_it(tmp_path, reviews, sources):
+    values = reviews | {"backbone": sources[0], "train_size": 8, "out": tmp_path / "run"}
+    run = RobustnessRun.parse(values | {"learning_rate": "2e-3"})
+    assert execute_here(run)["learning_rate"] == 2e-3
+    assert run.hash() == RobustnessRun.parse(values | {"learning_rates": [2e-3]}).hash()
+    with pytest.raises(TTAError, match="Give one 'learning_rate' or several"):
+        RobustnessRun.parse(values | {"learning_rate": 1e-3, "learning_rates": [1e-3, 1e-4]})
 
 
 def test_a_prompt_reads_the_masked_word_as_the_plain_model_does(tmp_path, sources):
@@ -138,7 +205,7 @@ def test_a_prompt_reads_the_masked_word_as_the_plain_model_does(tmp_path, source
 def test_a_runs_memory_leaves_out_what_was_there_before():
     held, added = np.ones(128 << 20, np.uint8), []
     for _ in range(2):  # the second round could reuse the first one's pages
-        with watched_memory() as memory:
+        with watched_cost() as memory:
             pieces = [np.ones(1 << 20, np.uint8) for _ in range(64)]
         del pieces
         added.append(memory["added_mib"])

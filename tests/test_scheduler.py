@@ -1,13 +1,23 @@
-"""The order in which runs start."""
+"""The order in which runs start, and a cluster that refuses jobs or shows their files late."""
 
+import queue
+from collections import namedtuple
+from contextlib import closing
+from pathlib import Path
 from types import SimpleNamespace
 
+import pytest
+from submitit.core.utils import FailedJobError
+
+from tta_lib import TTAError
+from tta_lib.experiments.executors import local, slurm
 from tta_lib.experiments.executors.scheduler import schedule
-from tta_lib.experiments.plans.plan import Run
+
+Run = namedtuple("Run", "name needs finished")
 
 
 def run(name, *needs, finished=False):
-    return Run(SimpleNamespace(folder=SimpleNamespace(name=name), finished=lambda: finished), {}, needs)
+    return Run(name, needs, finished)
 
 
 class OneAtATime:
@@ -29,3 +39,85 @@ def test_a_run_starts_once_its_own_sources_end_and_a_failure_stops_only_what_nee
     executor = OneAtATime()
     assert schedule(runs, executor) == {"bad": "broke", "b": "Not started: its source bad failed."}
     assert executor.log == ["first bad last", "a", "c"]
+
+
+class Job:
+    """A run, its settings and its Slurm job in one."""
+
+    needs, finished, cancelled = (), False, False
+    paths = SimpleNamespace(result_pickle=Path("absent.pkl"), stderr="its log")
+
+    def __init__(self, name):
+        self.name, self.job_id, self.settings = name, name, self
+
+    def cancel(self, check):
+        self.cancelled = True
+
+
+class Slurm:
+    """Takes `limit` jobs at a time and ends one at each look at the queue. Its files show `delay` seconds later."""
+
+    def __init__(self, monkeypatch, limit, delay=0, refusals=()):
+        self.limit, self.delay, self.refusals = limit, delay, refusals
+        self.queue, self.ends, self.lengths, self.now, self.calls = [], {}, [], 0, 0
+        monkeypatch.setattr(slurm, "subprocess", self)
+        monkeypatch.setattr(slurm, "time", self)
+
+    def map_array(self, function, jobs):
+        self.calls += 1
+        if len(self.queue) + len(jobs) > self.limit or self.calls in self.refusals:
+            raise FailedJobError("QOSMaxSubmitJobPerUserLimit")
+        self.queue += jobs
+        return jobs
+
+    def run(self, command, **options):
+        self.lengths.append(len(self.queue))
+        if self.queue:
+            self.ends[self.queue.pop(0)] = self.now
+        for job, end in self.ends.items():
+            job.finished = self.now >= end + self.delay
+        return SimpleNamespace(returncode=0, stdout=" ".join(job.job_id for job in self.queue))
+
+    def monotonic(self):
+        return self.now
+
+    def sleep(self, seconds):
+        self.now += seconds
+
+    def sweep(self, count):
+        jobs = [Job(str(number)) for number in range(count)]
+        with closing(slurm._Cluster(self, 1000)) as cluster:
+            failures = schedule(jobs, cluster)
+        assert not any(job.cancelled for job in jobs)
+        return failures
+
+
+@pytest.mark.parametrize("refusals", [(), range(8, 16)], ids=["limit", "outage"])
+def test_jobs_that_slurm_refuses_wait_and_the_queue_fills_again(monkeypatch, refusals):
+    cluster = Slurm(monkeypatch, limit=5, refusals=refusals)
+    assert cluster.sweep(40) == {} and len(cluster.ends) == 40
+    assert cluster.lengths[30] == 5 and cluster.calls < 3 * 40
+
+
+def test_a_refusal_with_nothing_in_the_queue_is_an_error(monkeypatch):
+    with pytest.raises(TTAError, match="Slurm refused the jobs: QOSMax"):
+        Slurm(monkeypatch, limit=0).sweep(9)
+
+
+def test_a_job_has_failed_only_if_its_files_do_not_show_in_time(monkeypatch):
+    assert Slurm(monkeypatch, limit=9, delay=60).sweep(2) == {}
+    assert Slurm(monkeypatch, limit=9, delay=600).sweep(1) == {"0": "Slurm job 0 ended without a result; see its log."}
+
+
+def test_waiting_for_local_runs_always_has_a_limit_so_that_windows_can_interrupt_it():
+    limits = []
+
+    def get(timeout=None):
+        limits.append(timeout)
+        raise queue.Empty if len(limits) < 3 else KeyboardInterrupt
+
+    workers = local._Workers(1)
+    workers._done.get = get
+    with pytest.raises(KeyboardInterrupt):
+        workers.wait()
+    assert len(limits) == 3 and max(limits) <= 1

@@ -8,11 +8,12 @@ import pytest
 from helpers import ROOT
 
 from tta_lib import TTAError
-from tta_lib.experiments.plans.profiles import PROFILES, SMALL
-from tta_lib.experiments.plans.studies import plan_profile
+from tta_lib.experiments.plans.profiles import PROFILES, plan_file
+from tta_lib.experiments.plans.study_file import read_study
+from tta_lib.experiments.robustness.run import RobustnessRun
 from tta_lib.experiments.runs.adaptation import Adaptation
-from tta_lib.experiments.runs.robustness import RobustnessRun
 from tta_lib.report.results import Results
+from tta_lib.seeding import digest
 
 BASE = {"method": "co-ucb", "sources": ["org/a", "org/b"], "stream": "squad:train", "dev": "squad:dev"}
 
@@ -28,6 +29,19 @@ def test_values_are_coerced_as_papermill_delivers_them():
     }
     settings = Adaptation.parse(BASE | given)
     assert [getattr(settings, name) for name in given] == [5e-7, False, ("a", "b"), 3, "x", 0]
+
+
+@pytest.mark.parametrize(
+    ("text", "sources"),
+    [
+        ("[org/a, ./b c]", ("org/a", "./b c")),
+        ("('007', no)", ("007", "no")),
+        ('["a, b"]', ("a, b",)),
+        ("[2024] model [new]", ("[2024] model [new]",)),
+    ],
+)
+def test_a_list_may_come_as_text(text, sources):
+    assert Adaptation.parse(BASE | {"sources": text}).sources == sources
 
 
 @pytest.mark.parametrize(
@@ -86,7 +100,7 @@ def test_a_name_follows_the_science_and_not_the_place(sources, files, tmp_path):
 
 
 def test_the_paper_profile_has_the_papers_settings(tmp_path):
-    runs = plan_profile(PROFILES["paper"], tmp_path).select(["fig04", "co-ucb"])
+    runs = plan_file(PROFILES["paper"], tmp_path).select(["fig04", "co-ucb"])
     sources, adapting = [r.settings for r in runs[:12]], [r.settings for r in runs[12:]]
     assert {(s.epochs, s.learning_rate, s.batch_size) for s in sources} == {(3, 3e-5, 32)}
     assert len(adapting) == 2 * 6 * 3
@@ -97,7 +111,7 @@ def test_the_paper_profile_has_the_papers_settings(tmp_path):
 
 
 def test_the_committed_results_are_the_small_profiles_runs_at_their_tuned_rates(tmp_path):
-    plan, results = plan_profile(SMALL, tmp_path), Results.load(ROOT / "results" / "small")
+    plan, results = plan_file(PROFILES["small"], tmp_path), Results.load(ROOT / "results" / "small")
     assert list(results.runs["run"]) == [
         name for name, run in plan.runs.items() if isinstance(run.settings, Adaptation)
     ]
@@ -105,23 +119,38 @@ def test_the_committed_results_are_the_small_profiles_runs_at_their_tuned_rates(
         name for name, run in plan.runs.items() if isinstance(run.settings, RobustnessRun)
     }
     assert {run.settings.dev.partition(":")[2] for run in plan.select(["tuning"]) if run.needs} == {"tune"}
-    for backbone in SMALL.backbones:
-        means = (
-            results.study("tuning").query("backbone == @backbone.label").pivot_table("f1", "method", "learning_rate")
+    for name, backbone in read_study(PROFILES["small"]).backbones.items():
+        means = results.runs.query(f"study == 'tuning' and backbone == '{name}'").pivot_table(
+            "f1", "method", "learning_rate"
         )
         assert means.idxmax(axis=1).to_dict() == backbone.rates
 
 
 def test_only_takes_one_of_each_kind_and_names_a_mistake(tmp_path):
-    plan = plan_profile(SMALL, tmp_path)
+    plan = plan_file(PROFILES["small"], tmp_path)
     assert len(plan.select(["main", "tiny", "policyqa", "ucb", "bandit"])) == 5 + 2 * 3
     with pytest.raises(TTAError, match="Did you mean 'policyqa'"):
         plan.select(["policy"])
 
 
-@pytest.mark.parametrize("profile", PROFILES.values(), ids=PROFILES)
-def test_no_run_streams_or_scores_what_a_source_was_trained_on(profile, tmp_path):
-    for run in plan_profile(profile, tmp_path).runs.values():
+# The number of runs and a hash of their names, as the release of format 2 planned them. It had `robustness` in `paper`.
+NAMES = {
+    "demo": (128, "45af06e37e0f"),
+    "hub": (86, "ee5bf68c23e8"),
+    "judges": (510, "edc03f62999a"),
+    "long": (174, "d2f4a957f2ad"),
+    "paper": (552, "932040b1c6ed"),
+    "robustness": (1042, "e890e855b5a9"),
+    "small": (725, "71888c083c5b"),
+}
+
+
+@pytest.mark.parametrize("profile", PROFILES)
+def test_a_profile_keeps_its_run_names_fixes_its_precision_and_leaks_no_training_data(profile, tmp_path):
+    runs = plan_file(PROFILES[profile], tmp_path).runs
+    assert (len(runs), digest(sorted(runs))[:12]) == NAMES[profile]
+    assert {run.settings.precision for run in runs.values()} in ({"float32"}, {"bfloat16"})
+    for run in runs.values():
         if run.needs:
             streams = {run.settings.stream, run.settings.then}
             assert run.settings.dev not in streams

@@ -8,8 +8,8 @@ import re
 import shutil
 import signal
 import subprocess
+import sys
 import time
-from dataclasses import replace
 
 import nbformat
 import psutil
@@ -20,15 +20,17 @@ from IPython.core.inputtransformer2 import TransformerManager
 
 from tta_lib import TTAError
 from tta_lib.data.catalogue import MRQA
-from tta_lib.experiments.executors.kernel import Kernel
 from tta_lib.experiments.executors.local import share
 from tta_lib.experiments.executors.slurm import sweep_on_slurm
-from tta_lib.experiments.plans import profiles, robustness_curves
-from tta_lib.experiments.plans.grid_file import plan_grid
+from tta_lib.experiments.plans.profiles import PROFILES, plan_file
+from tta_lib.experiments.robustness.curves import CURVES
 from tta_lib.experiments.runs.adaptation import Adaptation
+from tta_lib.experiments.runs.notebook import execute_here
+from tta_lib.kernel import Kernel
 from tta_lib.report.results import Results
 
 pytestmark = pytest.mark.slow
+ONE_TARGET = {"main": ["mrqa-squad"]}
 # A method whose run does something to itself once, at the third ask.
 SABOTAGE = """
 import os, pathlib, signal, time
@@ -73,7 +75,7 @@ def outcomes(folder):
 def test_a_dead_kernel_fails_one_run_and_the_next_sweep_resumes_it(grid, tmp_path, cli):
     path, out = grid([f"{tmp_path}/once.py:ONCE", "ucb"], "os.kill(os.getpid(), signal.SIGKILL)"), tmp_path / "out"
     status, listing, _ = cli("sweep", path, "--out", out, "--dry-run")
-    assert status == 0 and "2 of 2 runs to do" in listing and "MiB" in listing and not out.exists()
+    assert status == 0 and "2 of 2 runs to do" in listing and "GiB" in listing and not out.exists()
     status, table, errors = cli("sweep", path, "--out", out)
     assert (
         status == 1 and re.search("1 of 2 runs failed.*\n  sweep-.*-once-.*kernel died", errors) and "missing" in table
@@ -125,7 +127,7 @@ def test_the_documented_policy_sweeps_against_the_built_in_ones(tmp_path, source
     monkeypatch.chdir(tmp_path)
     status, table, _ = cli("sweep", "greedy.yaml")
     assert status == 0 and "greedy-pairs" in table and "Co-UCB" in table and "missing" not in table
-    assert (tmp_path / "results/greedy/figures/sweep_curves.pdf").exists()
+    assert (tmp_path / "results/greedy/figures/fig04_comparison.pdf").exists()
 
 
 def test_adapt_runs_its_notebook_whatever_kernels_are_installed(tmp_path, sources, files, cli, monkeypatch):
@@ -143,18 +145,18 @@ def test_adapt_runs_its_notebook_whatever_kernels_are_installed(tmp_path, source
         "--dev",
         files["dev"],
         "--out",
-        tmp_path / "run",
+        tmp_path / "{lr}_a",
     ]
     arguments += [part for source in sources for part in ("--source", source)]
     status, _, errors = cli(*arguments, "--set", "lerning_rate=1")
-    assert status == 1 and "'learning_rate'" in errors and not (tmp_path / "run").exists()
+    assert status == 1 and "'learning_rate'" in errors and not (tmp_path / "{lr}_a").exists()
     status, printed, _ = cli(*arguments, "--set", "learning_rate=5e-3", "dropout=false")
     assert status == 0 and json.loads(printed)["stream_length"] == 48
-    before = contents(tmp_path / "run")
+    before = contents(tmp_path / "{lr}_a")
     assert {"config.json", "env.json", "events.jsonl", "notebook.ipynb", "summary.json"} <= set(before)
     assert b"image/png" in before["notebook.ipynb"]
     assert cli(*arguments, "--set", "learning_rate=5e-3")[1] == printed
-    assert "holds a different run" in cli(*arguments)[2] and contents(tmp_path / "run") == before
+    assert "holds a different run" in cli(*arguments)[2] and contents(tmp_path / "{lr}_a") == before
 
 
 def ends_in_a_value(cell):
@@ -190,14 +192,67 @@ def test_the_adapt_notebook_shows_its_runs_together_after_a_parameter_changes(tm
         with pytest.raises(TTAError, match="holds a different run"):
             given = {"sources": sources, **files, "seed": 1, "out": "runs/adapt-demo"}
             kernel.execute("02_adapt.ipynb", tmp_path / "refused.ipynb", given)
-    results = Results.load("runs")
-    assert sorted(results.labelled(results.runs)["series"]) == [
-        "Challenger (noise_rate=0.0)",
-        "Co-UCB (method.exploration=0.5, noise_rate=0.0)",
-        "Co-UCB (method.exploration=2.0, noise_rate=0.0)",
-        "Co-UCB (method.exploration=2.0, noise_rate=0.3)",
+    summaries = [json.loads(path.read_text()) for path in tmp_path.glob("runs/adapt-demo*/summary.json")]
+    assert sorted(
+        (each["method"], each["settings"]["noise_rate"], *each["parameters"].values()) for each in summaries
+    ) == [
+        ("challenger", 0),
+        ("co-ucb", 0, 0.5),
+        ("co-ucb", 0, 2),
+        ("co-ucb", 0.3, 2),
     ]
-    assert all(text in (tmp_path / "copy.ipynb").read_text() for text in ("noise_rate=0.3", "challenger"))
+    table = nbformat.read(tmp_path / "copy.ipynb", 4).cells[-1].outputs[0].data["text/html"]
+    assert all(text in table for text in ("noise_rate", "method.exploration", "challenger")) and "seed" not in table
+
+
+def test_the_parameters_cell_takes_any_setting_forgets_a_removed_one_and_refuses_a_misspelt_one(tmp_path):
+    def read(*lines):
+        cell = "\n".join(["# Parameters: mine", "method = 'ucb'; sources = stream = dev = out = 'x'", *lines])
+        return [cell, "settings = read_parameters(Adaptation, globals()); print(settings.identity())"]
+
+    imports = nbformat.read(ROOT / "notebooks" / "02_adapt.ipynb", 4).cells[1].source
+    cells = [imports, *read("_one = 1", "replay = _one", "method.exploration = 0.5"), *read(), *read("replai = 1")]
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
+    notebook.metadata["language_info"] = {"name": "python"}
+    nbformat.write(notebook, tmp_path / "mine.ipynb")
+    with Kernel() as kernel, pytest.raises(TTAError, match="'replai'. Did you mean 'replay'"):
+        kernel.execute(tmp_path / "mine.ipynb", tmp_path / "copy.ipynb", {})
+    executed = nbformat.read(tmp_path / "copy.ipynb", 4).cells
+    first, second = [
+        ast.literal_eval(out.text) for cell in executed for out in cell.get("outputs", ()) if "text" in out
+    ]
+    assert first == second | {"replay": 1, "method_parameters": {"exploration": 0.5}} and "replay" not in second
+
+
+def test_papermill_takes_a_list_as_text_without_a_warning(tmp_path, sources, files):
+    values = {"sources": f"[{sources[0]}, {sources[1]}]", **files, "stream_length": "8", "out": str(tmp_path / "run")}
+    arguments = [part for pair in values.items() for part in ("-p", *pair)]
+    papermill = [sys.executable, "-m", "papermill", ROOT / "notebooks" / "02_adapt.ipynb", tmp_path / "copy.ipynb"]
+    result = subprocess.run([*papermill, *arguments], capture_output=True, text=True)
+    assert result.returncode == 0 and not re.search("Unable to parse|unknown parameter", result.stderr), result.stderr
+    assert json.loads((tmp_path / "run/summary.json").read_text())["settings"]["sources"] == sources[:2]
+
+
+def test_tuning_finishes_alone_and_one_command_goes_on_to_its_winners(tmp_path, sources, files, cli):
+    backbone = {
+        "sources": sources,
+        "adapt": {"stream_length": 16, "batch_size": 4},
+        "tune": {"learning_rate": [0, 0.03]},
+    }
+    study = {"domains": {"a": {"train": files["stream"], "dev": files["dev"]}}, "backbones": {"mini": backbone}}
+    study |= {"methods": ["ucb", "co-ucb"], "studies": ["tuning", "main"], "seeds": [0]}
+    (tmp_path / "own.yaml").write_text(yaml.safe_dump(study))
+    arguments = ["reproduce", "--profile", tmp_path / "own.yaml", "--out", tmp_path / "out", "--only"]
+    status, _, errors = cli(*arguments, "tuning", "ucb")
+    assert status == 0 and re.findall(r"done (\w+)-", errors) == ["tuning"] * 2, errors
+    status, _, errors = cli(*arguments, "main")
+    assert status == 0 and re.findall(r"done (\w+)-", errors) == ["tuning"] * 2 + ["main"] * 2, errors
+    runs = Results.load(tmp_path / "out").runs
+    tuned, main = (runs[runs["study"] == name] for name in ("tuning", "main"))
+    winners = tuned.loc[tuned.groupby("method")["f1"].idxmax()]
+    assert set(zip(main["method"], main["learning_rate"], strict=True)) == set(
+        zip(winners["method"], winners["learning_rate"], strict=True)
+    )
 
 
 def mrqa_file(examples):
@@ -221,10 +276,10 @@ def mrqa_file(examples):
 
 
 @pytest.fixture
-def shrunken_paper(mirror, monkeypatch):
+def shrunken_paper(mirror, monkeypatch, tmp_path):
     """The paper's profile with its own settings, on a few questions from localhost."""
 
-    def shrink(backbones, count, words, domains=tuple(MRQA), **source):
+    def shrink(backbones, count, words, domains=tuple(MRQA), studies=None, **source):
         parts = [(part, name) for part in ("train", "dev") for name in MRQA.values()]
         mirror(
             {
@@ -232,12 +287,14 @@ def shrunken_paper(mirror, monkeypatch):
                 for seed, (part, name) in enumerate(parts)
             }
         )
-        paper = profiles.PAPER
-        own = tuple(
-            replace(b, source={**b.source, "backbone": name, **source})
-            for b, name in zip(paper.backbones, backbones, strict=False)
-        )
-        monkeypatch.setitem(profiles.PROFILES, "paper", replace(paper, backbones=own, seeds=(0,), domains=domains))
+        paper = yaml.safe_load(PROFILES["paper"].read_text().replace("precision: bfloat16", "precision: float32"))
+        paper |= {"seeds": [0], "domains": {name: paper["domains"][name] for name in domains}}
+        paper["backbones"] = {
+            name: own | {"model": model, "source": own["source"] | source, "studies": studies or own["studies"]}
+            for (name, own), model in zip(paper["backbones"].items(), backbones, strict=False)
+        }
+        (tmp_path / "paper.yaml").write_text(yaml.safe_dump(paper, sort_keys=False))
+        monkeypatch.setitem(PROFILES, "paper", tmp_path / "paper.yaml")
 
     return shrink
 
@@ -262,10 +319,8 @@ def test_the_paper_profile_from_downloads_to_figures(shrunken_paper, tmp_path, c
 
 
 def test_the_paper_profile_with_real_xlm_roberta(shrunken_paper, tmp_path, cli):
-    shrunken_paper(["FacebookAI/xlm-roberta-base"], count=3, words=8, domains=tuple(MRQA)[:3], epochs=1)
-    paper = profiles.PROFILES["paper"]
-    profiles.PROFILES["paper"] = replace(
-        paper, backbones=(replace(paper.backbones[0], studies={"main": ("mrqa-squad",)}),)
+    shrunken_paper(
+        ["FacebookAI/xlm-roberta-base"], count=3, words=8, domains=tuple(MRQA)[:3], studies=ONE_TARGET, epochs=1
     )
     out = tmp_path / "paper"
     status, _, errors = cli("reproduce", "--profile", "paper", "--out", out, "--only", "co-ucb")
@@ -290,20 +345,20 @@ def test_the_documented_robustness_sweep_runs_on_own_files(tmp_path, cli, monkey
 
 
 def test_the_pretraining_intervention_on_local_checkpoints(tmp_path, files, cli, monkeypatch):
-    setting = robustness_curves.Setting(
-        "own", (8, 32), {"task": "qa", "train": files["stream"], "dev": files["dev"], "shifted": [files["stream"]]}
-    )
+    settings = {"task": "qa", "train": files["stream"], "dev": files["dev"], "shifted": [files["stream"]]}
     models = [
-        robustness_curves.Model(
-            f"m{n}",
-            {"pretraining": f"{n} tokens"},
-            {"backbone": small_bert(tmp_path / n, seed, "BertModel"), "learning_rates": [0.01]},
-        )
+        {
+            "name": n,
+            "variants": {"pretraining": f"{n} tokens"},
+            "settings": {"backbone": small_bert(tmp_path / n, seed, "BertModel")},
+        }
         for seed, n in enumerate(("few", "many"))
     ]
-    monkeypatch.setitem(robustness_curves.GRIDS, "paper", robustness_curves.Grid([setting], models, seeds=(0,)))
-    monkeypatch.setitem(profiles.PROFILES, "paper", replace(profiles.PAPER, backbones=()))
-    status, table, errors = cli("reproduce", "--profile", "paper", "--out", tmp_path / "out")
+    data = {"own": {"sizes": [8, 32], "settings": settings}}
+    monkeypatch.setitem(
+        CURVES, "paper", {"seeds": [0], "settings": {"learning_rates": [0.01]}, "data": data, "models": models}
+    )
+    status, table, errors = cli("reproduce", "--profile", "robustness", "--out", tmp_path / "out")
     assert status == 0 and "many tokens against few tokens" in table, errors
     findings = (tmp_path / "out/tables/robustness_findings.csv").read_text()
     assert re.search("size,QA,.*not run", findings) and not re.search("pretraining,QA,.*not run", findings)
@@ -322,22 +377,23 @@ def cluster(tmp_path_factory, monkeypatch):
         subprocess.run([script, "stop", state], check=True, timeout=120)
 
 
-def test_a_job_at_its_time_limit_is_requeued_and_resumes(cluster, grid, tmp_path):
-    """It gets the signal that Slurm sends shortly before the limit."""
-    path = grid([f"{tmp_path}/once.py:ONCE"], "os.system('scancel --signal=USR2 $SLURM_JOB_ID'); time.sleep(60)")
-    plan = plan_grid(path, tmp_path / "out")
-    assert sweep_on_slurm(plan.select(), tmp_path / "logs", {"timeout_min": 10}) == {}
+@pytest.mark.parametrize("srun", [True, False])
+def test_a_job_at_its_time_limit_is_requeued_and_resumes(cluster, grid, tmp_path, srun):
+    """It gets the signal that its script asks Slurm to send shortly before the limit."""
+    warn = f"scancel {'' if srun else '--batch'} --signal=USR2 $SLURM_JOB_ID"
+    path = grid([f"{tmp_path}/once.py:ONCE"], f"os.system('{warn}'); time.sleep(60)")
+    plan = plan_file(path, tmp_path / "out")
+    assert sweep_on_slurm(plan.select(), tmp_path / "logs", {"timeout_min": 10, "slurm_use_srun": srun}) == {}
+    assert ("--signal=B:USR2@90" in next(tmp_path.glob("logs/*.sh")).read_text()) != srun
     assert "Requeued job" in "".join(log.read_text() for log in tmp_path.glob("logs/*.out"))
     (remote,) = [run.settings for run in plan.select()]
     local = remote.model_copy(update={"out": str(tmp_path / "local")})
-    assert local.execute()["trace"] == remote.execute()["trace"]
+    assert execute_here(local)["trace"] == execute_here(remote)["trace"]
 
 
 def test_a_sweep_on_slurm_gives_the_local_numbers(cluster, shrunken_paper, tmp_path, cli):
-    shrunken_paper([small_bert(tmp_path / "a", 0, "BertModel")], count=20, words=8, domains=tuple(MRQA)[:3])
-    paper = profiles.PROFILES["paper"]
-    profiles.PROFILES["paper"] = replace(
-        paper, backbones=(replace(paper.backbones[0], studies={"main": ("mrqa-squad",)}),)
+    shrunken_paper(
+        [small_bert(tmp_path / "a", 0, "BertModel")], count=20, words=8, domains=tuple(MRQA)[:3], studies=ONE_TARGET
     )
     arguments = ["reproduce", "--profile", "paper", "--out", tmp_path / "out", "--only", "co-ucb", "--slurm"]
     assert "refused" in cli(*arguments, "slurm_partition=nowhere")[2]
@@ -348,7 +404,7 @@ def test_a_sweep_on_slurm_gives_the_local_numbers(cluster, shrunken_paper, tmp_p
     assert re.findall(r"done (\w+)-", errors) == ["source", "source", "main"]
     assert len(list(tmp_path.glob("out/runs/slurm-logs/*_result.pkl"))) == 3
     (remote,) = [json.loads(path.read_text()) for path in tmp_path.glob("out/runs/main-*/summary.json")]
-    local = Adaptation.parse(remote["settings"] | {"out": tmp_path / "local"}).execute()
+    local = execute_here(Adaptation.parse(remote["settings"] | {"out": tmp_path / "local"}))
     assert (local["question_f1"], local["trace"]) == (remote["question_f1"], remote["trace"])
 
 

@@ -3,11 +3,12 @@
 import ast
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, ClassVar, Literal, Self, get_args, get_origin
 
 import numpy as np
+import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from tta_lib.errors import InputError, unknown
@@ -69,9 +70,9 @@ class Settings(BaseModel):
             return [f"{field}={column}" for field, column in value.items()]
         if get_origin(annotation) is not tuple:
             return _path_as_text(value)
-        if isinstance(value, str) and value.startswith(("[", "(")):
-            with suppress(ValueError, SyntaxError):
-                value = ast.literal_eval(value)
+        if isinstance(value, str) and re.fullmatch(r"\[.*\]|\(.*\)", value):
+            with suppress(yaml.YAMLError):  # then it is a name with brackets
+                value = yaml.load(f"[{value[1:-1]}]", yaml.BaseLoader)
         return [_path_as_text(item) for item in (value if isinstance(value, list | tuple) else [value])]
 
     def part(self, kind: type["Settings"]) -> dict[str, Any]:
@@ -83,39 +84,22 @@ class Settings(BaseModel):
         return self.model_dump(mode="json", exclude=set(self.INCIDENTAL), exclude_defaults=True)
 
 
-def notebook_parameters(namespace: Mapping[str, Any], valid: Iterable[str]) -> dict[str, Any]:
-    """What a notebook's parameter cells assign, misspelt names included: papermill only warns about those."""
-    return {name: namespace[name] for name in (*(name for name in valid if name in namespace), *injected(namespace))}
-
-
 def injected(namespace: Mapping[str, Any]) -> list[str]:
     """The names that papermill assigned just before the running cell."""
     cell = ["", "", *namespace.get("In", [])][-2]  # IPython's history ends with the running cell
-    assignments = ast.parse(cell).body if cell.startswith("# Parameters\n") else []
-    targets = (target for node in assignments if isinstance(node, ast.Assign) for target in node.targets)
-    return [target.id for target in targets if isinstance(target, ast.Name)]
+    return assigned(cell) if cell.startswith("# Parameters\n") else []
 
 
-class _MethodSettings(ast.NodeTransformer):
-    def visit_Assign(self, node: ast.Assign) -> ast.AST:
-        if not (match := re.fullmatch(r"method\.(\w+)", ast.unparse(node.targets[0]))):
-            return node
-        value = f"{{**(method_parameters or {{}}), {match[1]!r}: {ast.unparse(node.value)}}}"
-        return ast.copy_location(ast.parse(f"method_parameters = {value}").body[0], node)
-
-
-def accept_method_settings() -> None:
-    """Let a notebook's cells, and papermill's, assign `method.NAME`, although `method` is a string."""
-    from IPython import get_ipython
-
-    transformers = get_ipython().ast_transformers
-    transformers += [] if any(isinstance(each, _MethodSettings) for each in transformers) else [_MethodSettings()]
+def assigned(cell: str) -> list[str]:
+    assignments = [node for node in ast.parse(cell).body if isinstance(node, ast.Assign)]
+    return [ast.unparse(target) for node in assignments for target in node.targets]
 
 
 def checked_parameters(namespace: Mapping[str, Any], valid: list[str]) -> None:
-    """For a notebook whose parameters are not settings: refuse a misspelt one."""
-    for name in notebook_parameters(namespace, valid).keys() - set(valid):
-        raise unknown("parameter", name, valid)
+    """Refuse a misspelt parameter, about which papermill only warns."""
+    for name in injected(namespace):
+        if name not in valid:
+            raise unknown("parameter", name, valid)
 
 
 def _path_as_text(value: Any) -> Any:

@@ -15,7 +15,8 @@ from tta_lib.errors import TTAError
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="tta", description=tta_lib.__doc__)
+    manual = "The manual is the docs folder of tta_lib's source. An installed package does not have it."
+    parser = argparse.ArgumentParser(prog="tta", description=tta_lib.__doc__, epilog=manual)
     parser.add_argument("--version", action="version", version=tta_lib.__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     order = [module.__name__ for module in (runs, report, sessions, questions)]

@@ -3,52 +3,39 @@
 import json
 import os
 import shutil
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tta_lib.cli.arguments import (
-    DATA_DIR,
-    READING,
-    SET,
-    Arguments,
-    argument,
-    at_least,
-    command,
-    pairs,
-    repeated,
-    several,
-    switch,
-)
+from tta_lib.cli import arguments
+from tta_lib.cli.arguments import DATA_DIR, READING, SET, Arguments, argument, command, pairs, repeated, several, switch
 from tta_lib.disk import shipped
 from tta_lib.errors import InputError
 
 PLANNING = (
     several("--only", "NAME", "studies, backbones, targets, methods or figures", default=[]),
-    argument("--jobs", "N", "runs at a time", type=at_least(1)),
-    switch("--dry-run", "list the runs with estimated time, memory and disk"),
+    argument("--jobs", "N", "runs at a time", type=arguments.at_least(1)),
+    switch("--skip-stored", "count a run as finished if the tables in --out hold it, even without its folder"),
+    switch("--dry-run", "only check the file, and estimate time, memory, disk and downloads"),
+    switch("--list", "a dry run that also lists each run"),
     argument("--slurm", "KEY=VALUE", "submit to Slurm, with submitit's options such as gpus_per_node=1", nargs="*"),
     DATA_DIR,
 )
 
 
 @command(
-    argument("--profile", "NAME|FILE", "demo (the default), small, paper, or your study file", default="demo"),
+    argument("--profile", "NAME|FILE", "one of `tta profiles`, or your study file; default: demo", default="demo"),
     argument("--out", "DIR", "default: results/PROFILE"),
     *PLANNING,
 )
 def reproduce(args: Arguments) -> None:
     """run a profile's experiments and draw their figures and tables"""
     from tta_lib.experiments.plans.profiles import PROFILES
-    from tta_lib.experiments.plans.studies import plan_profile
-    from tta_lib.experiments.plans.study_file import read_study
 
-    file = None if args.profile in PROFILES else Path(args.profile).expanduser()
-    if file and not file.is_file():
+    file = PROFILES.get(args.profile) or Path(args.profile).expanduser()
+    if not file.is_file():
         raise InputError(f"{file} is no study file, and none of the profiles {', '.join(PROFILES)}.")
-    profile = read_study(file) if file else PROFILES[args.profile]
-    plan = plan_profile(profile, Path(args.out or f"results/{profile.name}").absolute(), args.data_dir)
-    plan.file = file
-    _run_plan(plan, args)
+    _run_file(file, args)
 
 
 @command(
@@ -58,16 +45,21 @@ def reproduce(args: Arguments) -> None:
 )
 def sweep(args: Arguments) -> None:
     """run your own grid of experiments from a YAML file"""
-    from tta_lib.experiments.plans.grid_file import plan_grid
-
-    out = Path(args.out or f"results/{Path(args.grid).stem}").absolute()
-    _run_plan(plan_grid(Path(args.grid), out, args.data_dir), args)
+    _run_file(Path(args.grid).expanduser(), args)
 
 
-def _run_plan(plan: Any, args: Arguments) -> None:
-    from tta_lib.experiments.commands import run_plan
+def _run_file(file: Path, args: Arguments) -> None:
+    from tta_lib.experiments.commands import checked_runs, run_plan
+    from tta_lib.experiments.plans.dry_run import dry_run
+    from tta_lib.experiments.plans.profiles import plan_file
 
-    run_plan(plan, args.only, args.jobs, args.dry_run, None if args.slurm is None else pairs(args.slurm, "--slurm"))
+    out = Path(args.out or f"results/{file.stem}").expanduser().absolute()
+    make_plan = partial(plan_file, file, out, args.data_dir)
+    if args.dry_run or args.list:
+        print(dry_run(checked_runs(make_plan(), args.only, args.skip_stored), args.jobs or 1, args.list))
+    else:
+        slurm = None if args.slurm is None else pairs(args.slurm, "--slurm")
+        run_plan(make_plan, args.only, args.skip_stored, args.jobs, slurm)
 
 
 @command(
@@ -86,9 +78,8 @@ def adapt(args: Arguments) -> None:
     from tta_lib.experiments.runs.adaptation import Adaptation
 
     summary = run_one(Adaptation.parse(_run_settings(args, "method", "sources", "stream")))
-    shown = {
-        key: summary[key] for key in ("method", "f1", "exact_match", "best_source_f1", "stream_length", "dev_size")
-    }
+    keys = ("method", "f1", "exact_match", "best_source_f1", "stream_length", "dev_size")
+    shown = {key: summary[key] for key in keys}
     print(json.dumps({**shown, "returned_source": args.sources[summary["returned_source"]], "out": args.out}))
 
 
@@ -132,4 +123,4 @@ def _copy_out(folder: str, pattern: str, out: Path) -> None:
     out.mkdir(parents=True, exist_ok=True)
     for file in sorted(shipped(folder, folder).glob(pattern)):
         copy = out / file.name
-        print(f"{copy} exists and was kept" if copy.exists() else shutil.copyfile(file, copy))
+        print(f"{copy} exists and was kept" if os.path.lexists(copy) else shutil.copyfile(file, copy))

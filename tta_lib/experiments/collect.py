@@ -9,76 +9,89 @@ from typing import Any
 
 import pandas as pd
 
-from tta_lib.disk import read_json, write_json
+from tta_lib import disk
 from tta_lib.errors import InputError
 from tta_lib.experiments.plans.plan import Plan, Run
+from tta_lib.experiments.robustness.curves import curve_rows
+from tta_lib.experiments.runs.record import SUMMARY
 from tta_lib.report.reading.csv_files import TABLES, read_table, write_table
 from tta_lib.report.reading.run_folders import Rows, adaptation_rows
 from tta_lib.seeding import digest
 
 log = logging.getLogger("tta_lib")
+FACTS = "results.json"
+_FILES = [FACTS, *(table + ending for table in TABLES for ending in (".csv", ".csv.gz"))]
 
 
-def collect(plan: Plan) -> bool:
-    """Rewrite the tables, and say whether any changed.
+def require_own_folder(plan: Plan) -> None:
+    """Refuse a folder with a user's files of the tables' names, or with another plan's results."""
+    disk.require_own(plan.out, *_FILES)
+    if not (plan.out / FACTS).exists():
+        return
+    facts, stored = disk.read_json(plan.out / FACTS), plan.stored_runs()
+    if facts.get("name") != plan.name:
+        raise InputError(
+            f"{plan.out} holds the results of {facts.get('name')!r}, not {plan.name!r}. Choose another --out."
+        )
+    if "file" in facts:
+        another = facts["file"] != _origin(plan).get("file")
+    else:  # a built-in profile's, or of the first release, which did not record the file
+        another = plan.file is not None and not stored & set(plan.runs)
+    if another and stored - set(plan.runs):
+        raise InputError(
+            f"{plan.out} holds {len(stored - set(plan.runs))} finished runs that this plan lacks, and may be another "
+            "file's results. Choose another --out."
+        )
 
-    A run without a folder keeps the rows that it has, or else is listed as missing.
-    """
-    facts, changed = plan.out / "results.json", False
-    if facts.exists() and (owner := read_json(facts).get("name")) != plan.name:
-        raise InputError(f"{plan.out} holds the results of {owner!r}, not {plan.name!r}. Choose another --out.")
-    stored = {table: read_table(plan.out, table) for table in TABLES}
-    known = set(stored["runs"].query("status == 'finished'")["run"]) if len(stored["runs"]) else set()
-    known |= {name for table in ("sources", "robustness") for name in stored[table].get("run", ())}
-    _keep_dropped(plan, known - set(plan.runs))
+
+def collect(plan: Plan) -> None:
+    """Rewrite the tables that change. A run without a folder keeps the rows that it has, or is listed as missing."""
+    require_own_folder(plan)
+    runs = {name: run for name, run in plan.runs.items() if not run.waits_for}
+    stored, known = {table: read_table(plan.out, table) for table in TABLES}, plan.stored_runs()
+    if known - set(runs):
+        _keep_a_copy(plan.out, known - set(runs))
     fresh: dict[str, list[dict[str, Any]]] = defaultdict(list)
     kept = set()
-    for run in plan.runs.values():
-        path = run.settings.folder / "summary.json"
-        if not path.exists() and run.name in known:
-            kept.add(run.name)
+    for name, run in runs.items():
+        path = run.settings.folder / SUMMARY
+        if not path.exists() and name in known:
+            kept.add(name)
             continue
-        summary = read_json(path) if path.exists() else {}
-        for table, row in _ROWS[type(run.settings).__name__](run, summary):
-            fresh[table].append({"run": run.name, **row})
+        for table, row in _ROWS[type(run.settings).__name__](run, disk.read_json(path) if path.exists() else {}):
+            fresh[table].append({"run": name, **row})
     _warn_of_other_sources(plan, stored["sources"], fresh["sources"], kept)
-    order = {name: place for place, name in enumerate(plan.runs)}
+
+    disk.claim(plan.out, *_FILES)
+    order = {name: place for place, name in enumerate(runs)}
     for table in TABLES:
         old = stored[table][stored[table]["run"].isin(kept)] if len(stored[table]) else pd.DataFrame()
         parts = [part for part in (pd.DataFrame(fresh[table]), old) if len(part)]
-        if parts:
-            rows = pd.concat(parts).sort_values("run", key=lambda names: names.map(order), kind="stable")
-            changed |= write_table(plan.out, table, rows)
-        elif len(stored[table]):
-            changed |= write_table(plan.out, table, stored[table].iloc[:0])
-    before = facts.read_bytes() if facts.exists() else b""
-    write_json(facts, {"name": plan.name, "caveat": plan.caveat, **plan.facts, **_origin(plan)})
-    return changed or before != facts.read_bytes()
+        if parts or len(stored[table]):
+            rows = pd.concat(parts or [old]).sort_values("run", key=lambda names: names.map(order), kind="stable")
+            write_table(plan.out, table, rows)
+    facts = {"format": disk.FORMAT, "name": plan.name, "caveat": plan.caveat, **plan.facts, **_origin(plan)}
+    if not (plan.out / FACTS).exists() or disk.read_json(plan.out / FACTS) != facts:
+        disk.write_json(plan.out / FACTS, facts)
+
+
+def last_change(folder: Path) -> float:
+    return max((folder / name).stat().st_mtime for name in _FILES if (folder / name).exists())
 
 
 def _origin(plan: Plan) -> dict[str, str]:
     """Tells two files of one name apart, without storing a path."""
-    return (
-        {"file": digest(Path(os.path.relpath(plan.file.resolve(), plan.out.resolve())).parts)[:10]} if plan.file else {}
-    )
+    if not plan.file:
+        return {}
+    return {"file": digest(Path(os.path.relpath(plan.file.resolve(), plan.out.resolve())).parts)[:10]}
 
 
-def _keep_dropped(plan: Plan, dropped: set[str]) -> None:
-    """Finished runs leave the tables only when their own file no longer plans them, and a copy of the tables stays."""
-    if not dropped:
-        return
-    stored = read_json(plan.out / "results.json")
-    # The first release did not record the file. A plan that shares no run with its folder is taken for another.
-    unrelated = not set(read_table(plan.out, "runs").get("run", ())) & set(plan.runs)
-    if stored["file"] != _origin(plan).get("file") if "file" in stored else plan.file and unrelated:
-        raise InputError(
-            f"{plan.out} holds {len(dropped)} finished runs that this plan lacks, and may be another file's results. "
-            "Choose another --out."
-        )
-    copy = plan.out / "runs" / f"earlier-tables-{digest(sorted(dropped))[:10]}"
-    copy.mkdir(parents=True, exist_ok=True)
-    for path in (*plan.out.glob("*.csv"), *plan.out.glob("*.csv.gz"), plan.out / "results.json"):
-        shutil.copy(path, copy)
+def _keep_a_copy(out: Path, dropped: set[str]) -> None:
+    copy = out / "runs" / f"earlier-tables-{digest(sorted(dropped))[:10]}"
+    for name in _FILES:
+        if (out / name).exists():
+            with disk.replacing(copy, name) as place:
+                shutil.copy(out / name, place)
     log.warning("%d finished runs are no longer planned. The tables with them are kept in %s.", len(dropped), copy)
 
 
@@ -86,11 +99,12 @@ def _warn_of_other_sources(plan: Plan, stored: pd.DataFrame, fresh: list[dict[st
     """Another processor trains other weights by the same recipe, and a source's score shows it."""
     before = dict(zip(stored.get("run", ()), stored.get("f1", ()), strict=True))
     other = {row["run"] for row in fresh if abs(before.get(row["run"], row["f1"]) - row["f1"]) > 1e-3}
-    if stale := [name for name in kept if other & {source.name for source in plan.runs[name].needs}]:
+    stale = [name for name in kept if other & {source.name for source in plan.runs[name].needs}]
+    if stale:
         log.warning(
-            "The sources trained here differ from those behind %d of the runs stored in %s. Run those again before you "
-            "compare them with new runs.", len(stale), plan.out,
-        )  # fmt: skip
+            f"The sources trained here differ from those behind {len(stale)} of the runs stored in {plan.out}. Run "
+            "those again before you compare them with new runs."
+        )
 
 
 def _source_rows(run: Run, summary: dict[str, Any]) -> Rows:
@@ -103,26 +117,4 @@ def _adaptation_rows(run: Run, summary: dict[str, Any]) -> Rows:
     return adaptation_rows(run.labels, run.settings.model_dump(), summary)
 
 
-def _robustness_rows(run: Run, summary: dict[str, Any]) -> Rows:
-    settings = run.settings.model_dump()
-    for scores in summary.get("scores", ()):
-        if each := scores.pop("each", None):
-            yield "robustness_examples", {"eval_set": scores["eval_set"], "each": each}
-        for intervention, variant in run.labels["variants"].items():
-            yield (
-                "robustness",
-                {
-                    "task": settings["task"],
-                    "intervention": intervention,
-                    "variant": variant,
-                    "train_set": run.labels["target"],
-                    "train_size": summary["examples"],
-                    "seed": settings["seed"],
-                    **scores,
-                    "backbone": run.labels["model"],
-                    "learning_rate": summary["learning_rate"],
-                },
-            )
-
-
-_ROWS = {"SourceTraining": _source_rows, "Adaptation": _adaptation_rows, "RobustnessRun": _robustness_rows}
+_ROWS = {"SourceTraining": _source_rows, "Adaptation": _adaptation_rows, "RobustnessRun": curve_rows}

@@ -5,19 +5,20 @@ import queue
 import sys
 import threading
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 
 import psutil
 
 from tta_lib.errors import TTAError
-from tta_lib.experiments.executors.kernel import Kernel, execute
 from tta_lib.experiments.executors.scheduler import Failures, Outcome, schedule
 from tta_lib.experiments.plans.plan import Run
+from tta_lib.experiments.runs.notebook import execute
+from tta_lib.kernel import Kernel
 
 
 def sweep(runs: Sequence[Run], jobs: int = 1) -> Failures:
     """Execute what is unfinished, `jobs` runs at a time."""
-    with closing(_Workers(min(jobs, sum(not run.settings.finished() for run in runs)))) as workers:
+    with closing(_Workers(min(jobs, sum(not run.finished for run in runs)))) as workers:
         return schedule(runs, workers)
 
 
@@ -39,7 +40,9 @@ class _Workers:
             self._todo.put(run)
 
     def wait(self) -> list[Outcome]:
-        return [self._done.get()]
+        while True:
+            with suppress(queue.Empty):
+                return [self._done.get(timeout=0.5)]  # on Windows, Ctrl-C cannot interrupt a wait without a limit
 
     def close(self) -> None:
         self._todo.queue.clear()

@@ -22,7 +22,8 @@ class Executor(Protocol):
 
 def schedule(runs: Sequence[Run], executor: Executor) -> Failures:
     """Execute what is unfinished, each run as soon as its sources are there. A failure stops only what needs it."""
-    place = {run: number for number, run in enumerate(unfinished(runs))}
+    place = {run: number for number, run in enumerate(runs) if not run.finished}
+    print(f"{len(runs)} runs: {len(runs) - len(place)} finished, {len(place)} to do.", file=sys.stderr)
     graph = TopologicalSorter({run: [need for need in run.needs if need in place] for run in place})
     graph.prepare()
     failures: Failures = {}
@@ -38,15 +39,5 @@ def schedule(runs: Sequence[Run], executor: Executor) -> Failures:
             done += 1
             if problem:
                 failures[run.name] = problem
-            report_progress(done, len(place), run, problem)
+            print(f"[{done}/{len(place)}] {'FAILED' if problem else 'done'} {run.name}", file=sys.stderr, flush=True)
     return failures
-
-
-def unfinished(runs: Sequence[Run]) -> list[Run]:
-    left = [run for run in runs if not run.settings.finished()]
-    print(f"{len(runs)} runs: {len(runs) - len(left)} finished, {len(left)} to do.", file=sys.stderr)
-    return left
-
-
-def report_progress(done: int, total: int, run: Run, problem: str | None) -> None:
-    print(f"[{done}/{total}] {'FAILED' if problem else 'done'} {run.name}", file=sys.stderr, flush=True)

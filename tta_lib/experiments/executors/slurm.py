@@ -1,28 +1,34 @@
 """Executing the runs of a plan on Slurm, through submitit."""
 
+import io
 import json
+import logging
+import shlex
 import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import closing, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, redirect_stderr, suppress
 from pathlib import Path
 from typing import Any
 
 import submitit
 
 from tta_lib.errors import InputError, TTAError
-from tta_lib.experiments.executors.kernel import Kernel, execute
 from tta_lib.experiments.executors.scheduler import Failures, Outcome, schedule
 from tta_lib.experiments.plans.plan import Run
 from tta_lib.experiments.runs.base import RunSettings
+from tta_lib.experiments.runs.notebook import execute
+from tta_lib.kernel import Kernel
 
 # submitit's own default would end a job after five minutes.
-DEFAULTS = {"name": "tta", "timeout_min": 24 * 60, "cpus_per_task": 1}
+DEFAULTS: dict[str, Any] = {"name": "tta", "timeout_min": 24 * 60, "cpus_per_task": 1}
 _LARGEST_ARRAY = 1000  # Slurm's default MaxArraySize
 _POLL_SECONDS = 2
+_FILE_DELAY_SECONDS = 90  # NFS remembers for up to a minute that a file was not there
 _MOST_REQUEUES = 20
+_FORWARD = 'forward() { "$@" & trap "kill -USR2 $!" USR2; wait $! || wait $!; }; forward '
 _LISTS = ("slurm_setup", "slurm_teardown", "slurm_srun_args")
 
 
@@ -42,10 +48,17 @@ def sweep_on_slurm(runs: Sequence[Run], logs: Path, options: Mapping[str, Any], 
     """Submit each run once its sources are there. `options` are submitit's, such as `slurm_partition`."""
     if not shutil.which("sbatch"):
         raise InputError("--slurm needs Slurm's sbatch on the PATH.")
-    executor = submitit.AutoExecutor(logs, cluster="slurm", slurm_max_num_timeout=_MOST_REQUEUES)
+    options = DEFAULTS | {key: _typed(key, value) for key, value in options.items()}
+    python = shlex.quote(sys.executable)
     try:
-        executor.update_parameters(**DEFAULTS | {key: _typed(key, value) for key, value in options.items()})
-    except (NameError, ValueError, AssertionError) as error:
+        if not options.get("slurm_use_srun", True):
+            # The warning of the time limit goes to job steps. Without any, the batch script must take and forward it.
+            signal = {"signal": f"B:USR2@{options.get('slurm_signal_delay_s', 90)}"}
+            options["slurm_additional_parameters"] = {**signal, **options.get("slurm_additional_parameters", {})}
+            python = _FORWARD + python
+        executor = submitit.AutoExecutor(logs, "slurm", slurm_max_num_timeout=_MOST_REQUEUES, slurm_python=python)
+        executor.update_parameters(**options)
+    except (NameError, TypeError, ValueError, AssertionError) as error:
         raise InputError(f"Slurm option refused: {error}") from error
     with closing(_Cluster(executor, jobs or _LARGEST_ARRAY)) as cluster:
         return schedule(runs, cluster)
@@ -60,47 +73,58 @@ def _typed(key: str, value: Any) -> Any:
 
 
 class _Cluster:
-    """Keeps up to `most` jobs in the queue, and submits more as they end."""
+    """Keeps up to `most` jobs in the queue, or as many as Slurm takes, and submits more as they end."""
 
     def __init__(self, executor: submitit.AutoExecutor, most: int) -> None:
-        self._executor, self._most = executor, most
+        self._executor, self._most, self._room = executor, most, most
         self._waiting: list[Run] = []
         self._submitted: dict[Run, Any] = {}
+        self._left_the_queue: dict[Run, float] = {}
 
     def start(self, runs: Sequence[Run]) -> None:
         self._waiting += runs
 
     def wait(self) -> list[Outcome]:
-        if array := self._waiting[: min(self._most - len(self._submitted), _LARGEST_ARRAY)]:
-            try:
+        while array := self._waiting[: min(self._room - len(self._submitted), _LARGEST_ARRAY)]:
+            self._submit(array)
+        while not (ended := list(self._ended())):
+            time.sleep(_POLL_SECONDS)
+        for run, _ in ended:
+            del self._submitted[run]
+        self._room = min(self._most, self._room + len(ended))  # a refusal may have been a passing one
+        return ended
+
+    def _submit(self, array: list[Run]) -> None:
+        try:
+            with redirect_stderr(io.StringIO()):  # submitit prints each refusal
                 jobs = self._executor.map_array(_Job(), [run.settings for run in array])
-            except submitit.core.utils.FailedJobError as error:
+        except submitit.core.utils.FailedJobError as error:
+            self._room = len(self._submitted) + len(array) // 2
+            if not self._room:
                 raise InputError(f"Slurm refused the jobs: {error}") from error
+            logging.getLogger("tta_lib").warning(f"Slurm refused some jobs, so fewer go in at a time: {error}")
+        else:
             self._submitted.update(zip(array, jobs, strict=True))
             del self._waiting[: len(array)]
-        while not (ended := _ended(self._submitted)):
-            time.sleep(_POLL_SECONDS)
-        return [(run, _problem(run, self._submitted.pop(run))) for run, _ in ended]
+
+    def _ended(self) -> Iterator[Outcome]:
+        """By the queue, since submitit asks Slurm's accounting, which many clusters lack, and then waits for ever."""
+        command = ["squeue", "--me", "--all", "--array", "--noheader", "--format=%i"]
+        listing = subprocess.run(command, capture_output=True, text=True)
+        queued = set(listing.stdout.split())
+        for run, job in self._submitted.items():
+            if listing.returncode or job.job_id in queued:
+                continue
+            waited = time.monotonic() - self._left_the_queue.setdefault(run, time.monotonic())
+            result = job.paths.result_pickle
+            status, problem = submitit.core.utils.pickle_load(result) if result.exists() else ("", None)
+            if run.finished:
+                yield run, None
+            elif status == "success" and problem:
+                yield run, problem
+            elif status == "error" or waited > _FILE_DELAY_SECONDS:
+                yield run, f"Slurm job {job.job_id} ended without a result; see {job.paths.stderr}."
 
     def close(self) -> None:
         for job in self._submitted.values():
             job.cancel(check=False)
-
-
-def _ended(submitted: Mapping[Run, Any]) -> list[tuple[Run, Any]]:
-    """By the queue, since submitit asks Slurm's accounting, which many clusters lack, and then waits for ever."""
-    listing = subprocess.run(
-        ["squeue", "--me", "--all", "--array", "--noheader", "--format=%i"], capture_output=True, text=True
-    )
-    queued = set(listing.stdout.split())
-    return [(run, job) for run, job in submitted.items() if not listing.returncode and job.job_id not in queued]
-
-
-def _problem(run: Run, job: Any) -> str | None:
-    if run.settings.finished():
-        return None
-    if job.paths.result_pickle.exists():
-        status, outcome = submitit.core.utils.pickle_load(job.paths.result_pickle)
-        if status == "success":
-            return outcome
-    return f"Slurm job {job.job_id} ended without a result; see {job.paths.stderr}."

@@ -1,76 +1,201 @@
-"""What a study file declares: domains, backbones and methods."""
+"""The form of a study file. docs/studies.md explains each key that users write."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Iterable, Mapping
+from itertools import product
+from pathlib import Path
+from string import Template
+from typing import Annotated, Any, cast
 
-MAIN = ("best-source", "bandit", "ucb", "ucb-preference", "co-ucb", "co-ucb-no-collab", "challenger", "gold")
-STUDIES = (
-    "main", "noise", "source-count", "challenger-noise", "ablation", "users", "rivals", "drift", "source-size",
-    "judges", "tuning",
-)  # fmt: skip
+import yaml
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, NonNegativeInt, PositiveFloat, ValidationInfo
 
+from tta_lib.data.catalogue import file_and_part, is_named
+from tta_lib.data.load import is_local
+from tta_lib.errors import InputError, unknown
+from tta_lib.experiments.plans.yaml_file import Section, YamlFile
+from tta_lib.online.methods.table import find_method
+from tta_lib.settings import METHOD_PREFIX
 
-@dataclass(frozen=True)
-class Domain:
-    train: str
-    dev: str
-    tune: str = ""
-    """Labelled questions that are in neither. Without them, tuning holds out a part of `train`."""
-    reading: Mapping[str, Any] = field(default_factory=dict)
-    """The settings that its files need."""
-    like: str = ""
-    """A domain whose source counts as its own, and so is left out when it is the target."""
+Values = dict[str, Any]
+MAIN = ["best-source", "bandit", "ucb", "ucb-preference", "co-ucb", "co-ucb-no-collab", "challenger", "gold"]
 
 
-@dataclass(frozen=True)
-class Case:
-    settings: Mapping[str, Any] = field(default_factory=dict)
-    """They replace the backbone's."""
-    methods: tuple[str, ...] = ()
-    """Only these take part, if any are named."""
-    targets: tuple[str, ...] = ()
-    """And only on these."""
+def presets(**keys_of_the_file: Any) -> dict[str, Any]:
+    text = Path(__file__).with_name("presets.yaml").read_text(encoding="utf-8")
+    return yaml.safe_load(Template(text).safe_substitute(keys_of_the_file))
 
 
-@dataclass(frozen=True)
-class Backbone:
-    label: str
-    source: Mapping[str, Any]
-    """Settings for training a source."""
-    adapt: Mapping[str, Any]
-    """Settings for adapting."""
-    studies: Mapping[str, tuple[str, ...]]
-    """The targets of each study that it takes part in."""
-    rates: Mapping[str, float] = field(default_factory=dict)
-    """Each method's winner in the `tuning` study."""
-    rate_grid: tuple[float, ...] = ()
-    narrower: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    """Methods of the main study that run on fewer targets."""
-    ready: Mapping[str, str] = field(default_factory=dict)
-    """Checkpoints by name, to use instead of training sources."""
-    cases: Mapping[str, Sequence[Case]] = field(default_factory=dict)
-    """Each run of a study that is listed here is made once for each case."""
+def beside(file: YamlFile, reference: str) -> str:
+    """Paths are relative to the file. Anything else is a named set or a name on the hub."""
+    path = file.folder / Path(reference).expanduser()
+    is_file = file_and_part(str(path))[0].is_file()
+    is_path = is_file or (not is_named(reference) and (is_local(reference) or path.exists()))
+    return str(path) if reference and is_path else reference
 
 
-@dataclass(frozen=True)
-class Profile:
-    name: str
-    domains: tuple[str, ...]
-    """Those that train a source."""
-    seeds: tuple[int, ...]
-    backbones: tuple[Backbone, ...]
-    caveat: str = ""
-    noise_rates: tuple[float, ...] = (0.1, 0.3, 0.5, 0.7)
-    methods: tuple[str, ...] = MAIN
-    data: Mapping[str, Domain] = field(default_factory=dict)
+def code_beside(file: YamlFile, method: str) -> str:
+    code, _, name = method.rpartition(":")
+    return f"{file.folder / Path(code).expanduser()}:{name}" if code.endswith(".py") else method
+
+
+def _method(name: str, info: ValidationInfo) -> str:
+    reference = code_beside(cast(YamlFile, info.context), name)
+    find_method(reference)
+    return reference
+
+
+def _domain(name: str, info: ValidationInfo) -> str:
+    domains = [str(key) for key in cast(YamlFile, info.context).content.get("domains") or ()]
+    if name not in domains:
+        raise unknown("domain", name, domains)
+    return name
+
+
+def _by_name(studies: Any) -> Any:
+    """A list names studies, and a list after a name gives its targets."""
+    if isinstance(studies, list):
+        return {str(name): {} for name in studies}
+    if isinstance(studies, dict):
+        return {name: own if isinstance(own, dict) else {"targets": own or []} for name, own in studies.items()}
+    return studies
+
+
+Reference = Annotated[str, AfterValidator(lambda reference, info: beside(info.context, reference))]
+MethodName = Annotated[str, AfterValidator(_method)]
+DomainName = Annotated[str, AfterValidator(_domain)]
+
+
+class Domain(Section):
+    file: Reference = ""
+    train: Reference = ""
+    dev: Reference = ""
+    tune: Reference = ""
+    columns: dict[str, str] = {}
+    encoding: str = ""
+    no_answer: str = ""
+    answerable_only: bool = False
+    source: bool = True
+    like: DomainName = ""
+
+    @property
+    def reading(self) -> Values:
+        return self.model_dump(include={"columns", "encoding", "no_answer", "answerable_only"}, exclude_defaults=True)
+
+
+class Case(Section):
+    """Settings, which may be limited to some methods and targets."""
+
+    model_config = ConfigDict(extra="allow")
+    methods: list[MethodName] = []
+    targets: list[str] = []
+
+    @property
+    def settings(self) -> Values:
+        return self.model_extra or {}
+
+    def takes(self, method: str, target: str) -> bool:
+        return method in (self.methods or [method]) and target in (self.targets or [target])
+
+
+class Grid(Section):
+    settings: Values = {}
+    grid: dict[str, list[Any]] = {}
+
+    def points(self) -> list[Values]:
+        """Each combination of the lists under `grid`. An entry that is itself a mapping of settings ties them."""
+        axes, varied = [], set[str]()
+        for name, values in self.grid.items():
+            if not values:
+                raise InputError(f"{name!r} must be a list of the values to try.")
+            axes.append([each if isinstance(each, dict) and name != "columns" else {name: each} for each in values])
+            keys = {key for entry in axes[-1] for key in entry}
+            if keys & varied:
+                raise InputError(f"{name!r} sets {min(keys & varied)}, which is already varied by another list.")
+            varied |= keys
+        return [{key: value for entry in entries for key, value in entry.items()} for entries in product(*axes)]
+
+
+class Study(Grid):
+    methods: list[MethodName] = []
+    targets: list[DomainName] = []
+    seeds: list[NonNegativeInt] = []
+    cases: list[Case] = []
+
+
+class PlannedStudy(Study):
+    """A preset, or nothing, with what the study file says on top of it."""
+
+    methods: list[str] = []
+    targets: list[str] = []
+    among: list[str] = []
+    """Of the file's methods, only these and the user's own take part; failing any, all that use feedback."""
+    narrowed: bool = False
+    """The backbone's `narrower` applies."""
+    fewest_evaluations: dict[str, int] = {}
+    fewer_sources: bool = False
+    """Unless the grid has a `source_count`, it gets each that is below the full one."""
+    drifts: bool = False
+    """The stream goes from the first domain to the target."""
+    tunes: bool = False
+    """It tries the backbone's `tune` or `rate_grid`, and scores on the tuning part."""
+
+
+Studies = Annotated[dict[str, Study], BeforeValidator(_by_name)]
+
+
+class Backbone(Section):
+    model: Reference = ""
+    sources: list[str] | dict[str, str] = []
+    source: Values = {}
+    adapt: Values = {}
+    studies: Studies | None = None
+    tune: dict[str, list[Any]] = {}
+    rates: dict[str, PositiveFloat] = {}
+    rate_grid: list[PositiveFloat] = []
+    narrower: dict[str, list[DomainName]] = {}
+
+
+class Profile(Section):
+    """After `read_study`, its paths are absolute, and each backbone's `studies` are `PlannedStudy`s."""
+
+    domains: dict[str, Domain] = {}
+    backbones: dict[str, Backbone] = {}
+    targets: list[DomainName] = Field(default=[], min_length=1)
+    methods: list[MethodName] = Field(default=MAIN, min_length=1)
     baseline: str = ""
-    robustness: str | None = None
-    """The name of the second study's curves, or empty for none. By default, those of the profile's name."""
-    tuning_seeds: tuple[int, ...] = (0,)
-    labels: Mapping[str, str] = field(default_factory=dict)
+    studies: Studies = {name: Study() for name in ("main", "noise", "source-count")}
+    noise_rates: list[Annotated[float, Field(gt=0, le=1)]] = Field(default=[0.1, 0.3, 0.5, 0.7], min_length=1)
+    seeds: list[NonNegativeInt] = Field(default=[0, 1, 2], min_length=1)
+    tuning_seeds: list[NonNegativeInt] = Field(default=[0], min_length=1)
+    caveat: str = ""
+    labels: dict[str, str] = {}
+    robustness: str = ""
 
-    def domain(self, name: str) -> Domain:
-        """One that `data` lacks is the named set of that name."""
-        like = "squad" if name == "new-wiki" else ""  # both are drawn from Wikipedia in the same way
-        return self.data.get(name) or Domain(f"{name}:train", f"{name}:dev", f"{name}:tune", like=like)
+    def others(self, backbone: Backbone, target: str) -> list[str]:
+        """The names of a target's sources."""
+        names = backbone.sources or [name for name, domain in self.domains.items() if domain.source]
+        return [name for name in names if name not in (target, self.domains[target].like)]
+
+
+def parameters_of(method: str) -> Values:
+    return {METHOD_PREFIX + name: default for name, default in find_method(method).parameters.items()}
+
+
+def require_parameters(keys: Iterable[str], methods: Iterable[str]) -> None:
+    """Refuse a `method.NAME` that none of the methods has."""
+    declared = {key for method in methods for key in parameters_of(method)}
+    for key in keys:
+        if key.startswith(METHOD_PREFIX) and key not in declared:
+            raise unknown("parameter of these methods", key, declared or ["none"])
+
+
+def own_parameters(run: Mapping[str, Any]) -> list[Values]:
+    """The run with only the `method.NAME` settings that its method has, once for each value where there is a list."""
+    defaults = parameters_of(run["method"])
+    swept = {
+        key: value if isinstance(value, list) and not isinstance(defaults[key], list | tuple) else [value]
+        for key, value in run.items()
+        if key in defaults
+    }
+    shared = {key: value for key, value in run.items() if not key.startswith(METHOD_PREFIX)}
+    return [shared | dict(zip(swept, values, strict=True)) for values in product(*swept.values())]

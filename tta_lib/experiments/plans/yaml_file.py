@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -21,50 +21,50 @@ class Section(BaseModel):
 S = TypeVar("S", bound=Section)
 
 
+class _Loader(yaml.SafeLoader):
+    """Refuses a key that is there twice, of which PyYAML would keep the last."""
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node, lines = super().compose_mapping_node(anchor), dict[str, int]()
+        for key, _ in node.value:
+            name, line = str(key.value), key.start_mark.line + 1
+            if name in lines:
+                raise InputError(f"{self.name}, line {line}: the key {name!r} is already on line {lines[name]}.")
+            lines[name] = line
+        return node
+
+
 class YamlFile:
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path, self.folder = path, path.absolute().parent
         try:
-            raw = path.read_bytes()
-            self._root = yaml.compose(raw, yaml.SafeLoader)
-            self.content = yaml.safe_load(raw)
+            with path.open("rb") as file:
+                self._root = yaml.compose(file, _Loader)
+            self.content = yaml.safe_load(path.read_bytes())
         except OSError as error:
             raise InputError(f"Could not read {path}: {error.strerror}.") from error
         except (yaml.YAMLError, RecursionError) as error:
             raise InputError(f"{path} is not valid YAML: {error}") from error
-        self._refuse_duplicates()
 
-    def _refuse_duplicates(self) -> None:
-        """PyYAML would keep the last."""
-        nodes, seen = [self._root], set()
-        for node in nodes:
-            if id(node) in seen or not isinstance(node, yaml.CollectionNode):
-                continue
-            seen.add(id(node))
-            nodes += _children(node).values()
-            lines: dict[str, int] = {}
-            for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
-                if (name := str(key.value)) in lines:
-                    line = key.start_mark.line + 1
-                    raise InputError(f"{self.path}, line {line}: the key {name!r} is already on line {lines[name]}.")
-                lines[name] = key.start_mark.line + 1
-
-    def section(self, kind: type[S], value: Any, *keys: Key) -> S:
-        """`value`, which stands at `keys`, checked against its section's form."""
+    def section(self, kind: type[S]) -> S:
+        """The content, checked against its form. Validators get this file as their context."""
         try:
-            return kind.model_validate(value)
+            return kind.model_validate(self.content, context=self)
         except ValidationError as error:
             # A misspelt key is also a missing one, and the misspelling is what helps.
             problem = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
-        with self.at(*keys, *problem["loc"]):
+        with self.at(*problem["loc"]):
+            if problem["type"] == "value_error":
+                raise InputError(str(problem["ctx"]["error"]))
             if problem["type"] == "extra_forbidden":
-                raise unknown("key", problem["loc"][-1], kind.model_fields)
-            if problem["type"] == "missing":
-                raise InputError(f"The key {problem['loc'][-1]!r} is required.")
+                raise unknown("key", problem["loc"][-1], _inner(kind, problem["loc"][:-1]).model_fields)
             if problem["type"] == "model_type":
-                raise InputError(f"Expected keys and values, such as `{next(iter(kind.model_fields))}: ...`.")
-            hint = " YAML reads yes, no, on and off as switches: put it in quotes." * isinstance(problem["input"], bool)
-            raise InputError(f"{problem['msg']}, not {problem['input']!r:.60}.{hint}")
+                example = next(iter(_inner(kind, problem["loc"]).model_fields))
+                raise InputError(f"Expected keys and values, such as `{example}: ...`.")
+            message = f"{problem['msg']}, not {problem['input']!r:.60}."
+            if isinstance(problem["input"], bool):
+                message += " YAML reads yes, no, on and off as switches: put it in quotes."
+            raise InputError(message)
 
     @contextmanager
     def at(self, *keys: Key) -> Iterator[None]:
@@ -83,8 +83,17 @@ class YamlFile:
                 if re.search(rf"(?<![\w.]){re.escape(name)}['=]", opening):
                     found, line = [*found, name], _line(node, name)
                     break
-            place = f" ({'.'.join(found)})" * bool(found)
+            place = f" ({'.'.join(found)})" if found else ""
             raise InputError(f"{self.path}, line {line}{place}: {error}") from error
+
+
+def _inner(kind: Any, keys: tuple[Key, ...]) -> Any:
+    """The form of the section at `keys`. Sections stand in lists and mappings, so each takes two keys."""
+    for key in keys[::2]:
+        kind = kind.model_fields[key].annotation
+        while get_args(kind):
+            kind = next(each for each in reversed(get_args(kind)) if get_args(each) or hasattr(each, "model_fields"))
+    return kind
 
 
 def _children(node: Any) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import yaml
 
 from tta_lib.data import demo
 from tta_lib.disk import cache_dir, shipped
+from tta_lib.experiments.runs.notebook import execute_here
 from tta_lib.experiments.runs.training import SourceTraining
 
 
@@ -14,6 +15,6 @@ def demo_sources(count: int = 3) -> list[str]:
     for domain in [domain for domain in demo.DOMAINS if domain != "demo-letters"][:count]:
         run = SourceTraining.parse({**values, "train": f"{domain}:train", "dev": f"{domain}:dev"})
         run = run.placed(cache_dir() / "demo" / "runs", f"source-tiny-{domain}")
-        run.execute()
+        execute_here(run)
         folders.append(str(run.folder / "model"))
     return folders

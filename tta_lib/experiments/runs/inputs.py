@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from functools import cache
 from pathlib import Path
 
 from tta_lib.data.catalogue import file_and_part, is_named
@@ -29,7 +30,9 @@ def portable(reference: str) -> str:
         return reference
     kinds = _WEIGHTS if (path / "config.json").is_file() else ("**/*.arrow", "adapter_*")
     files = [path] if path.is_file() else sorted(file for kind in kinds for file in path.glob(kind))
-    return _content(files) + f":{part}" * bool(part) if files else reference
+    if not files:
+        return reference
+    return f"{_content(files)}:{part}" if part else _content(files)
 
 
 def _content(files: list[Path]) -> str:
@@ -42,12 +45,11 @@ def model_hash(folder: Path) -> str:
     return _content(sorted({file for kind in kinds for file in folder.glob(kind) if file.is_file()}))
 
 
-_file_hashes: dict[tuple[Path, int, int], str] = {}
-
-
 def file_hash(path: Path) -> str:
-    key = (path.resolve(), path.stat().st_mtime_ns, path.stat().st_size)
-    if key not in _file_hashes:
-        with path.open("rb") as file:
-            _file_hashes[key] = hashlib.file_digest(file, "sha256").hexdigest()
-    return _file_hashes[key]
+    return _hash_once(path.resolve(), path.stat().st_mtime_ns, path.stat().st_size)
+
+
+@cache
+def _hash_once(path: Path, modified: int, size: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

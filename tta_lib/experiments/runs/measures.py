@@ -21,7 +21,7 @@ def of_session(
     session: Session,
     stream: Sequence[Example],
     dev: Sequence[Example],
-    frozen: list[list[Span]],
+    frozen: Sequence[list[Span]],
     arms: list[int],
     user: SimulatedUser,
 ) -> dict[str, Any]:
@@ -54,7 +54,7 @@ def of_session(
 class _Regret:
     """Eq. 2 and 3 against the best source in hindsight, with the unadapted sources' rewards on the dev set."""
 
-    def __init__(self, dev: Sequence[Example], frozen: list[list[Span]], user: SimulatedUser) -> None:
+    def __init__(self, dev: Sequence[Example], frozen: Sequence[list[Span]], user: SimulatedUser) -> None:
         quality = np.array([[float(user.quality(e, s)) for e, s in zip(dev, spans, strict=True)] for spans in frozen])
         self.approval = (quality == 1).mean(axis=1)
         margins = np.sign(quality[:, None] - quality[None]).mean(axis=2) / 2  # P(row beats column) - 1/2, ties split
@@ -98,16 +98,20 @@ def _taught(verdicts: Sequence[Verdict], stream: Sequence[Example]) -> dict[str,
     return {name: round(float(np.mean(values)), 4) if values else None for name, values in columns.items()}
 
 
+def f1_of_each(examples: Sequence[Example], answers: Sequence[Span]) -> list[float]:
+    return [100 * score_answer(example, span.text)[1] for example, span in zip(examples, answers, strict=True)]
+
+
 def in_one_cell(scores: Iterable[float]) -> str:
     """Each example's score in whole points, which is enough to draw the examples again."""
     return " ".join(f"{score:.0f}" for score in scores)
 
 
-def predictions(answered: Sequence[tuple[Example, Span, Span]]) -> dict[str, Any]:
+def predictions(dev: Sequence[Example], source: Sequence[Span], adapted: Sequence[Span]) -> dict[str, Any]:
     """The best source's and the adapted model's answer to each dev question, with the text to show them in."""
-    passages = {context: index for index, context in enumerate(dict.fromkeys(e.context for e, _, _ in answered))}
+    passages = {context: index for index, context in enumerate(dict.fromkeys(e.context for e in dev))}
     questions = []
-    for example, before, after in answered:
+    for example, before, after in zip(dev, source, adapted, strict=True):
         row = {"id": example.id, "question": example.question, "passage": passages[example.context]}
         for name, span in (("before", before), ("after", after)):
             row |= {name: (span.start, span.end), f"{name}_f1": 100 * score_answer(example, span.text)[1]}

@@ -1,4 +1,4 @@
-"""One simulated run: a `Session`, a stream and a user who knows the answers."""
+"""What a simulated run starts from, and how it is scored. Its loop is in `02_adapt.ipynb`."""
 
 import logging
 import math
@@ -8,49 +8,45 @@ from typing import Any
 
 import numpy as np
 
+from tta_lib import disk
 from tta_lib.data import splits
 from tta_lib.data.example import Example, Span, fingerprint
 from tta_lib.data.metrics import labelled, score_answer
-from tta_lib.disk import write_json
 from tta_lib.errors import InputError
 from tta_lib.experiments.runs import measures
-from tta_lib.experiments.runs.adaptation_settings import GOLD, AdaptationSettings
-from tta_lib.experiments.runs.base import progress_bar
+from tta_lib.experiments.runs.adaptation import Adaptation
 from tta_lib.experiments.runs.source_answers import cached_answers
-from tta_lib.models.reader import Lesson, Reader
+from tta_lib.models.reader import Reader
 from tta_lib.models.settings import ModelSettings
-from tta_lib.models.training import fine_tune
-from tta_lib.models.windows import Cutter
-from tta_lib.names import short_name
 from tta_lib.online.feedback.simulated import CORRECTION_CLICKS, SimulatedUser
-from tta_lib.online.queries import NEITHER, Query
 from tta_lib.online.session import Session
 from tta_lib.online.settings import SessionSettings
-
-log = logging.getLogger("tta_lib")
+from tta_lib.seeding import digest
 
 
 class Simulation:
-    def __init__(self, settings: AdaptationSettings) -> None:
+    """Draws the stream and the dev questions, and scores each source on those."""
+
+    def __init__(self, settings: Adaptation) -> None:
         self.settings, self.method = settings, settings.resolved_method()
-        self.user = SimulatedUser(
-            settings.user,
-            settings.gold,
-            settings.noise_rate,
-            settings.seed,
-            settings.names_ties,
-            settings.correction_rate,
-        )
-        domains = [self._judgeable(spec) for spec in filter(None, (settings.stream, settings.then))]
+        domains = [self._judgeable(spec) for spec in (settings.stream, settings.then) if spec]
         self.dev = settings.draw(labelled(settings.load(settings.dev), "the dev set"), settings.dev_size, 0, "dev")
-        self.dev_fingerprint = fingerprint(self.dev)
-        self.frozen = [cached_answers(source, settings, self.dev, self.dev_fingerprint) for source in settings.sources]
-        self.stream = self._stream(domains)
+        self.frozen, weights = zip(
+            *(cached_answers(name, settings, self.dev) for name in settings.sources), strict=True
+        )
         self.source_f1 = [self._scores(spans)["f1"] for spans in self.frozen]
         self.best_source = int(np.argmax(self.source_f1))
-        self.oracle = self.method.oracle
-        self.arms = [self.best_source] if self.oracle else list(range(len(settings.sources)))
-        """The source behind each arm."""
+        self.arms = [self.best_source] if self.method.oracle else list(range(len(settings.sources)))
+        """The place among the sources of each that the method gets."""
+        self.sources = [settings.sources[source] for source in self.arms]
+        self.stream = self._stream(domains)
+        self.length = len(self.stream) if self.method.learns or self.method.uses_feedback else 0
+        """How much of the stream the method has a use for."""
+        self.fingerprints = {
+            "dev_fingerprint": fingerprint(self.dev),
+            "stream_fingerprint": digest([fingerprint(domain) for domain in domains], self._drawn_by())[:16],
+            "sources_fingerprint": digest(sorted(weights))[:16],
+        }
         self._latest: tuple[object, list[Span]] = (None, [])
 
     def _judgeable(self, spec: str) -> list[Example]:
@@ -59,140 +55,110 @@ class Simulation:
         if not kept:
             raise InputError(f"No answer in {spec} is inside its passage, so the simulated user cannot judge.")
         if len(kept) < len(examples):
-            log.warning(
-                "%s: left out %d questions whose answer is not in the passage.", spec, len(examples) - len(kept)
-            )
+            message = "%s: left out %d questions whose answer is not in the passage."
+            logging.getLogger("tta_lib").warning(message, spec, len(examples) - len(kept))
         return kept
 
     def _stream(self, domains: list[list[Example]]) -> list[Example]:
-        settings, streams = self.settings, []
-        for examples in domains:
-            if settings.unit == "question":
-                streams.append(settings.draw(examples, settings.stream_length, settings.seed, "stream"))
-            else:
-                cutter = Reader.load(settings.sources[0], **settings.part(ModelSettings)).cutter
-                streams.append(self._windows(cutter, [splits.crop(each, settings.passage_words) for each in examples]))
-        if len(streams) == 1:
-            return streams[0]
+        settings = self.settings
+        first, *then = map(self._windows if settings.unit == "window" else self._questions, domains)
+        if not then:
+            return first
         if settings.drift == "mix":
-            return splits.mix(streams[0], streams[1], settings.stream_length, settings.seed)
-        return splits.switch(streams[0], streams[1], settings.stream_length)
+            return splits.mix(first, then[0], settings.stream_length, settings.seed)
+        return splits.switch(first, then[0], settings.stream_length)
 
-    def _windows(self, cutter: Cutter, examples: list[Example]) -> list[Example]:
+    def _questions(self, examples: list[Example]) -> list[Example]:
+        return self.settings.draw(examples, self.settings.stream_length, self.settings.seed, "stream")
+
+    def _windows(self, examples: list[Example]) -> list[Example]:
         """A sample of all windows. Only those that are drawn are cut."""
+        settings = self.settings
+        cutter = Reader.load(settings.sources[0], **settings.part(ModelSettings)).cutter
+        examples = [splits.crop(example, settings.passage_words) for example in examples]
         cutter.prepare(examples)
         places = [(example, window) for example in examples for window in range(cutter.count(example))]
-        drawn = splits.sample(places, self.settings.stream_length, self.settings.seed, "stream")
+        drawn = splits.sample(places, settings.stream_length, settings.seed, "stream")
         return [cutter.one_by_one(replace(example, window=window))[0] for example, window in drawn]
 
-    def run(self) -> dict[str, Any]:
-        settings = self.settings
-        if settings.method == GOLD:
-            return self._describe(*self._learn_from_gold())
-        fingerprints = {"stream_fingerprint": fingerprint(self.stream), "dev_fingerprint": self.dev_fingerprint}
-        session = Session.open(
-            settings.folder,
-            [settings.sources[source] for source in self.arms],
-            self.method,
-            experiment=settings.identity() | fingerprints,
-            **settings.part(SessionSettings),
-        )
-        try:
-            session.pool.readers[0].warn_of_misfit(self.dev, short_name(settings.dev))
-            self._adapt(session)
-            summary = self._describe(self._answers(session), session.notes, session.pool.readers[0])
-            summary |= measures.of_session(session, self.stream, self.dev, self.frozen, self.arms, self.user)
-        except BaseException:
-            session.close()
-            raise
-        session.close(checkpoint=settings.keep_checkpoint)
-        return summary
+    def _drawn_by(self) -> dict[str, Any]:
+        """The settings that make another stream of the same data and seed. A shorter one is the start of a longer."""
+        names = {"unit", "passage_words"}
+        if self.settings.unit == "window":
+            names |= {"window_tokens", "window_step", "question_tokens"}
+        if self.settings.then:
+            names |= {"drift", "stream_length"}  # the domain changes halfway
+        return self.settings.model_dump(include=names)
 
-    def _adapt(self, session: Session) -> None:
-        size = self.settings.batch_size
-        total = len(self.stream) if self.method.learns or self.method.uses_feedback else 0
-        points = self.settings.evaluations
-        wanted = [*self.settings.evaluate_at, *(total * point / points for point in range(points + 1))]
-        marks = {min(total, size * math.ceil(verdicts / size)) for verdicts in wanted}
-        with progress_bar(f"adapting with {self.method.name}", "question") as progress:
-            while True:
-                for query in session.pending:
-                    self._judge(session, query)
-                done = len(session.verdicts)
-                if done == total and session.learned < done:
-                    session.fine_tune() if self.settings.offline else session.flush()
-                if done in marks and all(note["verdicts"] != done for note in session.notes):
-                    session.note(**self._point(session))
-                if done == total:
-                    return
-                progress(done, total)
-                session.ask(self.stream[done : done + size], shuffle=False)
+    def session_settings(self) -> dict[str, Any]:
+        """Keywords for `Session.open`. With them, a resume refuses other settings and other data."""
+        data = {"stream_fingerprint": fingerprint(self.stream), "dev_fingerprint": fingerprint(self.dev)}
+        return {"experiment": self.settings.identity() | data, **self.settings.part(SessionSettings)}
 
-    def _point(self, session: Session) -> dict[str, Any]:
+    def evaluation_due(self, session: Session) -> bool:
+        """Whether the F1 curve has a point here, which the session has not noted yet."""
+        size, points, done = self.settings.batch_size, self.settings.evaluations, len(session.verdicts)
+        wanted = [*self.settings.evaluate_at, *(self.length * point / points for point in range(points + 1))]
+        marks = {min(self.length, size * math.ceil(verdicts / size)) for verdicts in wanted}
+        return done in marks and all(note["verdicts"] != done for note in session.notes)
+
+    def evaluate(self, session: Session) -> dict[str, Any]:
+        """A point of the F1 curve: the score of the model that the method would return now."""
         answers, done = self._answers(session), len(session.verdicts)
         corrections = sum(verdict.correction is not None for verdict in session.verdicts)
-        each = (100 * score_answer(example, span.text)[1] for example, span in zip(self.dev, answers, strict=True))
         return {
             "verdicts": done,
             "effort": done + (CORRECTION_CLICKS - 1) * corrections,
             "source": self.arms[session.best()],
             **self._scores(answers),
-            "each": measures.in_one_cell(each),
+            "each": measures.in_one_cell(measures.f1_of_each(self.dev, answers)),
         }
-
-    def _judge(self, session: Session, query: Query) -> None:
-        shown = (self.stream[query.number], query.candidates, query.number)
-        if not self.method.uses_feedback:
-            session.tell(query.id, NEITHER)
-        elif correction := self.user.correction(*shown):
-            session.correct(query.id, correction)
-        else:
-            session.tell(query.id, self.user(*shown))
 
     def _answers(self, session: Session) -> list[Span]:
         arm = session.best()
-        state = (arm, session.pool.readers[arm].steps)
-        if not state[1] and not self.method.combine:
+        steps = session.pool.readers[arm].steps
+        if not steps and not self.method.combine:
             return self.frozen[self.arms[arm]]
-        if self._latest[0] != state:
-            self._latest = (state, session.answer(self.dev))
+        if self._latest[0] != (arm, steps):
+            self._latest = ((arm, steps), session.answer(self.dev))
         return self._latest[1]
-
-    def _learn_from_gold(self) -> tuple[list[Span], list[dict[str, Any]], Reader]:
-        """The same stream with its labels, on the best source. Gold answers never enter a `Session`."""
-        settings = self.settings
-        reader = Reader.load(settings.sources[self.best_source], **settings.part(ModelSettings))
-        lessons = [Lesson(example, example.gold_spans[:1]) for example in self.stream if example.gold_spans]
-        with settings.claimed(), progress_bar("learning from gold labels", "step") as progress:
-            fine_tune(
-                reader, lessons, epochs=1, batch_size=settings.batch_size, folder=settings.folder, progress=progress
-            )
-        answers = reader.answer(self.dev)
-        spent = {"verdicts": len(self.stream), "effort": CORRECTION_CLICKS * len(self.stream)}
-        return answers, [{**spent, "source": self.best_source, **self._scores(answers)}], reader
 
     def _scores(self, spans: Sequence[Span]) -> dict[str, float]:
         exact, f1 = 100 * np.mean([score_answer(e, s.text) for e, s in zip(self.dev, spans, strict=True)], axis=0)
         return {"f1": float(f1), "exact_match": float(exact)}
 
-    def _describe(self, answers: list[Span], curve: list[dict[str, Any]], reader: Reader) -> dict[str, Any]:
-        pairs = list(zip(self.dev, self.frozen[self.best_source], answers, strict=True))
-        write_json(self.settings.folder / "predictions.json", measures.predictions(pairs))
+    def results(self, session: Session, judge: SimulatedUser) -> dict[str, Any]:
+        """For the summary, at the end of the stream."""
+        results = self._results(self._answers(session), session.notes, session.pool.readers[0])
+        return results | measures.of_session(session, self.stream, self.dev, self.frozen, self.arms, judge)
+
+    def results_of_labels(self, reader: Reader) -> dict[str, Any]:
+        """The same for a model that was fine-tuned on the stream's gold answers."""
+        answers = reader.answer(self.dev)
+        spent = {"verdicts": len(self.stream), "effort": CORRECTION_CLICKS * len(self.stream)}
+        return self._results(answers, [{**spent, "source": self.best_source, **self._scores(answers)}], reader)
+
+    def _results(self, answers: list[Span], curve: list[dict[str, Any]], reader: Reader) -> dict[str, Any]:
+        settings = self.settings
+        disk.claim(settings.folder, "predictions.json")
+        predictions = measures.predictions(self.dev, self.frozen[self.best_source], answers)
+        disk.write_json(settings.folder / "predictions.json", predictions)
         return {
             "method": self.method.name,
             "method_label": self.method.label,
             "method_defaults": dict(self.method.defaults),
-            "parameters": {key: value for key, value in self.settings.described().items() if "." in key},
+            "parameters": {key: value for key, value in settings.described().items() if "." in key},
             **self._scores(answers),
+            **self.fingerprints,
             "stream_length": len(self.stream),
             "dev_size": len(self.dev),
             "device": reader.device.type,
             "precision": reader.precision,
-            "oracle_selected": self.oracle,
+            "oracle_selected": self.method.oracle,
             "source_f1": self.source_f1,
             "best_source": self.best_source,
             "best_source_f1": self.source_f1[self.best_source],
             "returned_source": curve[-1]["source"],
             "curve": curve,
-            "question_f1": [round(100 * score_answer(example, after.text)[1], 2) for example, _, after in pairs],
+            "question_f1": [round(f1, 2) for f1 in measures.f1_of_each(self.dev, answers)],
         }

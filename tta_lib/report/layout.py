@@ -92,7 +92,7 @@ def _reflow(figure: Any, columns: int) -> int:
         ax.set_subplotspec(slot)
         for axis, side in ((ax.xaxis, "labelbottom"), (ax.yaxis, "labelleft")):
             axis.set_tick_params(labelsize=axis.get_major_ticks(1)[0].label1.get_size(), **{side: True})
-        if ax.xaxis.units is None and ax.lines:
+        if ax.xaxis.units is None and ax.lines and not ax.containers:  # lines, and not the whiskers of bars
             _number_ticks(ax)
     return rows
 

@@ -44,6 +44,7 @@ _RC = {
     "savefig.dpi": 200,
     "pdf.fonttype": 42,  # publishers refuse the default Type 3
     "ps.fonttype": 42,
+    "text.hinting": "no_hinting",  # or text that fits at one resolution is cut off at another
     "text.parse_math": False,  # a "$" in a user's name is a dollar
     "svg.hashsalt": "tta_lib",  # the same figure gives the same file
 }

@@ -32,6 +32,9 @@ def series(runs: pd.DataFrame, settings: Sequence[str], shown: Collection[str], 
     )
     panels = runs.groupby([*_PANEL, *shown], dropna=False)
     conditions = [key for key in _CONDITIONS if key not in shown and panels[key].nunique().max() > 1]
+    gold = runs["method"] == "gold"  # it reads labels, and asks for no verdict
+    if runs[~gold].groupby([*_PANEL, *shown], dropna=False)["stream_length"].nunique().max() <= 1:
+        runs["stream_length"] = runs["stream_length"].where(gold)
     methods = runs.groupby(["folder", "backbone", "method"])
     differs = {key: methods[key].transform("nunique", dropna=False) > 1 for key in settings if key not in shown}
 
@@ -39,7 +42,7 @@ def series(runs: pd.DataFrame, settings: Sequence[str], shown: Collection[str], 
         stated = {key: value for key, value in run.items() if not pd.isna(value) and value not in _UNSAID}
         notes = [_setting(key, stated[key]) for key in differs if key in stated and differs[key].iloc[at]]
         notes += [_CONDITIONS[key].format(stated[key]) for key in conditions if key in stated]
-        if run["method"] == "gold":  # it reads labels, and asks for no verdict
+        if gold.iloc[at]:
             notes = [note.replace("verdicts", "questions") for note in notes]
         name = label(run["method"])
         return label(f"{name} ({', '.join(notes)})") if notes else name

@@ -63,7 +63,14 @@ def _numeric(column: pd.Series) -> bool:
 
 def _letters(column: pd.Series) -> int:
     texts = [*column, *str(column.name).split(), "    "]
-    return max(len(text) - ("±" in text) + sum(character > "\u2e7f" for character in text) for text in texts)
+    return max(round(sum(map(_width, text))) for text in texts)
+
+
+def _width(character: str) -> float:
+    """In letters. A "±" and the space before it are set as one."""
+    if character > "\u2e7f":
+        return 2
+    return 1.5 if character.isupper() else float(character != "±")
 
 
 def _shares(text: pd.DataFrame) -> dict[str, float]:

@@ -6,7 +6,6 @@ import re
 import textwrap
 from collections.abc import Iterator
 from functools import cached_property
-from importlib import import_module
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
@@ -30,13 +29,6 @@ GROUPS: dict[str, Any] = {
     "Sources": SourceTraining,
     "Robustness runs": RobustnessRun,
 }
-# Public names that are not imported from the package itself.
-DEEPER = (
-    "online.queries.Query", "online.queries.Verdict", "online.methods.definition.Merger", "models.reader.Lesson",
-    "models.reader.Fit", "online.review.Summary", "online.feedback.agreement.Agreement", "data.catalogue.load_data",
-    "report.tables.table.Table", "report.changes.changes", "report.changes.Changes",
-    "online.verification.Verification",
-)  # fmt: skip
 
 
 def settings_page() -> Iterator[str]:
@@ -68,8 +60,7 @@ def api_page() -> Iterator[str]:
 
 {GENERATED}
 
-Import these names from `tta_lib`, unless the heading gives a longer path.
-The [glossary](glossary.md) explains the words.
+Import these names from `tta_lib`. The [glossary](glossary.md) explains the words.
 
 | Constant | Meaning |
 |---|---|
@@ -77,14 +68,13 @@ The [glossary](glossary.md) explains the words.
 | `BOTH_RIGHT`, `BOTH_WRONG` | Ties that say more. The built-in methods treat them as `NEITHER` |
 | `SKIP` | The query was not judged, and counts as nothing |
 | `NO_ANSWER` | The empty `Span`: the passage holds no answer |"""
-    for path in (*tta_lib.__all__, *DEEPER):
-        module, _, name = f"tta_lib.{path}".rpartition(".")
-        thing = getattr(import_module(module), name)
+    for name in tta_lib.__all__:
+        thing = getattr(tta_lib, name)
         if inspect.ismodule(thing):
-            yield f"## `{path}`\n\n{_prose(thing)}"
+            yield f"## `{name}`\n\n{_prose(thing)}"
             yield from (_call(getattr(thing, each)) for each in thing.__all__)
         elif callable(thing):
-            yield f"## `{f'tta_lib.{path}' if '.' in path else path}`"
+            yield f"## `{name}`"
             yield from _class(thing) if inspect.isclass(thing) else [_call(thing)]
 
 
@@ -92,13 +82,13 @@ def _class(kind: type) -> Iterator[str]:
     yield _prose(kind)
     if fields := list(_fields(kind)):
         yield "\n".join(["| Field | Meaning |", "|---|---|", *fields])
-    for name in (name for name in vars(kind) if not name.startswith("_")):  # a public base has its own section
-        member = getattr(kind, name)
-        if isinstance(member, property | cached_property):
-            if member.__doc__:
-                yield f"**`{name}`**: {_prose(member)}"
-        elif inspect.isroutine(member) and vars(kind)[name].__doc__:
-            yield _call(member)
+    for name, own in vars(kind).items():
+        if name.startswith("_") or not own.__doc__:
+            continue
+        if isinstance(own, property | cached_property):
+            yield f"**`{name}`**: {_prose(own)}"
+        elif inspect.isroutine(getattr(kind, name)):
+            yield _call(getattr(kind, name))
 
 
 def _fields(kind: type) -> Iterator[str]:

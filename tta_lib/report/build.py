@@ -61,80 +61,34 @@ class Report:
             raise NoRuns(f"These results have nothing for {name}: its cell leaves no rows in `data`.")
         return data.reset_index(drop=True)
 
-    def caption(self, name: str, latex: bool = True, **wording: Any) -> str:
-        """A figure's or table's title and caption, escaped for LaTeX unless `latex` is false. Takes `labels` too."""
-        caption = self._run(name, wording)["report"].caption
+    def caption(self, name: str, latex: bool = True, **options: Any) -> str:
+        """A figure's or table's title and caption, escaped for LaTeX unless `latex` is false."""
+        caption = self._run(name, options)["report"].caption
         return tex.escaped(caption) if latex else caption
 
-    def figure(
-        self,
-        name: str,
-        width: float = FULL_WIDTH,
-        *,
-        height: float | None = None,
-        title: bool | str = True,
-        caption: bool | str = True,
-        labels: Mapping[str, str] | None = None,
-        order: Sequence[str] = (),
-        palette: style.Palette = None,
-        rc: Mapping[str, Any] | None = None,
-    ) -> Any:
-        """A matplotlib figure. Nothing is saved: call its `savefig`.
-
-        Args:
-            name: One of `names`.
-            width: In inches. The panels reflow to fit.
-            height: In inches. By default, as much as the panels need.
-            title: `False` for none, or your own.
-            caption: The same for the caption under the figure.
-            labels: As for the report, for this figure only.
-            order: The same.
-            palette: Colours by method, a list of colours, or a seaborn palette's name.
-            rc: rcParams for this figure only.
+    def figure(self, name: str, width: float = FULL_WIDTH, **options: Any) -> Any:
+        """A matplotlib figure, `width` inches wide, with these [options](analysis.md#options). Nothing is saved.
 
         Raises:
             TTAError: The name is a table's, or these results have no runs for it.
         """
-        look = {"width": width, "height": height, "title": title, "caption": caption, "palette": palette, "rc": rc}
-        made = self._run(name, {"labels": labels, "order": order, **look})["report"].made
+        made = self._run(name, {"width": width, **options})["report"].made
         if isinstance(made, Table):
             raise InputError(f"{name} is a table: use report.table({name!r}).")
         return made
 
-    def table(
-        self,
-        name: str,
-        *,
-        baseline: str | None = None,
-        rows: Sequence[Any] | None = None,
-        columns: Sequence[Any] | None = None,
-        transpose: bool = False,
-        spread: bool = True,
-        labels: Mapping[str, str] | None = None,
-        order: Sequence[str] = (),
-    ) -> Table:
-        """A table. Nothing is saved: call its `save`.
-
-        Args:
-            name: One of `names`.
-            baseline: Mark the values that differ significantly from this method's.
-            rows: The rows to keep, such as methods.
-            columns: The columns to keep, such as targets.
-            transpose: Swap rows and columns, after choosing them.
-            spread: `False` leaves out the standard deviations.
-            labels: As for the report, for this table only.
-            order: The same.
+    def table(self, name: str, **options: Any) -> Table:
+        """A table with these [options](analysis.md#options). Nothing is saved.
 
         Raises:
             TTAError: The name is a figure's, or these results have no runs for it.
         """
-        look = {"baseline": baseline, "rows": rows, "columns": columns, "transpose": transpose, "spread": spread}
-        made = self._run(name, {"labels": labels, "order": order, **look})["report"].made
+        made = self._run(name, options)["report"].made
         if not isinstance(made, Table):
             raise InputError(f"{name} is a figure: use report.figure({name!r}).")
         outputs = cells.outputs(self._notebooks)
         starred = [each for each, cell in outputs.items() if cells.uses(cells.parsed(cell), "baseline")]
-        if baseline and name not in starred:
+        if options.get("baseline") and name not in starred:
             raise InputError(f"{name} takes no baseline. These do: {', '.join(starred)}.")
         return replace(made, name=name)
 
@@ -165,8 +119,8 @@ class Report:
         Args:
             names: Only these figures and tables.
             formats: For figures: any of `png`, `pdf` and `svg`. Each figure's caption goes beside it, as LaTeX.
-            figures: Arguments of `figure`, for each.
-            tables: Arguments of `table`, for each. A table that cannot have a `baseline` goes without.
+            figures: Options of `figure`, for each.
+            tables: Options of `table`, for each. A table that cannot have a `baseline` goes without.
 
         Returns:
             The page's path.
@@ -182,7 +136,10 @@ class Report:
         for name in notebooks:
             batch.require_unedited(out / name)
 
-        parameters = self._parameters({**(figures or {}), **(tables or {})}) | {"out": out, "formats": formats}
+        parameters = self._parameters(_checked({**(figures or {}), **(tables or {})})) | {
+            "out": out,
+            "formats": formats,
+        }
         executed = batch.execute(notebooks, only, parameters)
         for name, notebook in executed.items():
             if any(map(batch.drawn, notebook.cells)):
@@ -197,7 +154,7 @@ class Report:
         return self.write_all(formats=())
 
     def _run(self, name: str, look: Mapping[str, Any], only_data: bool = False) -> dict[str, Any]:
-        parameters = {key: value for key, value in look.items() if value is not None} | {"results": self.results}
+        parameters = _checked(look) | {"results": self.results}
         try:
             with matplotlib.rc_context():
                 return cells.run_cell(self._notebooks, name, parameters, only_data)
@@ -206,8 +163,6 @@ class Report:
 
     def _parameters(self, look: Mapping[str, Any]) -> dict[str, Any]:
         """What makes a kernel see these results, and draw as this process would."""
-        for name in look.keys() - set(PARAMETERS):
-            raise unknown("option", name, PARAMETERS)
         results = self.results.worded(look.get("labels"), look.get("order", ()))
         if look.get("baseline"):
             results.where(method=look["baseline"])  # a mistake stops here, and does not leave the tables out
@@ -215,6 +170,12 @@ class Report:
         words = {"labels": results.labels, "order": results.order, "rc": style.users_rc() | dict(look.get("rc") or {})}
         given = {**look, **view, **words, "notebook": self._notebook}
         return {name: value for name, value in given.items() if value not in (None, {}, [])}
+
+
+def _checked(options: Mapping[str, Any]) -> dict[str, Any]:
+    for name in options.keys() - set(PARAMETERS):
+        raise unknown("option", name, PARAMETERS)
+    return {name: value for name, value in options.items() if value is not None}
 
 
 def headline(folder: PathLike) -> str:

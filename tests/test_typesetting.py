@@ -10,12 +10,13 @@ from itertools import combinations
 import matplotlib
 import pandas as pd
 import pytest
+import seaborn
 from generated import loaded, run
 from helpers import ROOT
 from matplotlib.colors import to_hex
 from matplotlib.text import Text
 
-from tta_lib import Report, Results, TTAError, plots
+from tta_lib import NotebookReport, Report, Results, TTAError, plots
 from tta_lib.report.tables.table import Table
 
 SMALL = ROOT / "results" / "small"
@@ -82,6 +83,26 @@ def test_the_effort_figures_panels_share_a_scale_that_holds_every_point():
     axes, gains = report.figure("f1_by_effort").axes, report.data("f1_by_effort")["gain"]
     ((low, high),) = {ax.get_ylim() for ax in axes}
     assert len(axes) > 1 and low <= gains.min() and gains.max() <= high
+
+
+@pytest.mark.parametrize(
+    ("code", "legend"),
+    [
+        ('sns.relplot(data, x="noise_rate", y="f1", hue="method").refline(y=1)', ["UCB", "Co-UCB"]),
+        ('sns.displot(data, x="f1", hue="method")', ["UCB", "Co-UCB"]),
+        ('data.pivot_table("f1", "seed", "method").plot.bar()', ["Co-UCB", "UCB"]),
+        ('sns.heatmap(data.pivot_table("f1", "method", "seed"))', []),
+    ],
+)
+def test_a_figure_of_ones_own_keeps_its_legend_ticks_and_colour_bar(tmp_path, code, legend):
+    results = loaded(tmp_path, *(run(method, 9 * seed, seed) for method in ("ucb", "co-ucb") for seed in (0, 1)))
+    namespace = {"results": results, "width": 3.3, "data": results.runs, "sns": seaborn}
+    with matplotlib.rc_context():
+        report = NotebookReport(namespace)
+        report.finish(eval(code, namespace), "Mine")
+        assert faults(report.made) == [] and len(report.made.axes[0].get_xticks())
+    assert [text.get_text() for each in report.made.legends for text in each.texts] == legend
+    assert report.made.axes[0].get_position().width > 0.5
 
 
 def test_no_two_of_many_series_share_a_colour(tmp_path):

@@ -136,7 +136,8 @@ class NotebookReport:
         data = self._namespace.get("data", self.results.runs)
         self.require(len(data), "These runs did not record it.")
         if isinstance(made, pd.DataFrame):
-            plain = made.reset_index(drop=made.index.names == [None])
+            words = [", ".join(map(str, name)) if isinstance(name, tuple) else name for name in made.columns]
+            plain = made.set_axis(words, axis=1).reset_index(drop=made.index.names == [None])
             made = Table(plain, title, "", data, min(headings, plain.shape[1] - 1))
         if isinstance(made, Table):
             caption, data = f"{caption} {made.caption}", data if made.data is None else made.data

@@ -28,9 +28,12 @@ def reword(drawn: Any, label: Word, heading: Word) -> None:
             ax.set_title(", ".join(map(label, key if isinstance(key, tuple) else [key])))
     for side in ("xaxis", "yaxis"):
         axes = [getattr(ax, side) for ax in drawn.figure.axes]
-        outer = max((axis.get_label_text() for axis in axes), key=len)  # seaborn only labels the outer panels
+        # Of its facets, seaborn only labels the outer ones.
+        outer = max((axis.get_label_text() for axis in axes), key=len) if hasattr(drawn, "axes_dict") else ""
         for axis in axes:
-            axis.set_label_text(heading(axis.get_label_text() or outer), visible=True)
+            axis.set_label_text(
+                heading(axis.get_label_text() or outer), visible=bool(outer) or axis.label.get_visible()
+            )
             if axis.units is not None:  # categories
                 names = axis.get_major_formatter().format_ticks(axis.get_ticklocs())
                 axis.set_ticks(axis.get_ticklocs(), list(map(label, names)))
@@ -44,12 +47,17 @@ def fit(
         raise InputError(f"width is in inches, from 1.5 to 100, not {width!r}. A column of 241 pt is 3.3 inches.")
     pyplot.close(figure)
     FigureCanvasAgg(figure)
-    entries = {label(name): handle for name, handle in legend_entries(figure.axes).items()}
-    for legend in filter(None, [*figure.legends, *(ax.get_legend() for ax in figure.axes)]):
-        legend.remove()
+    entries = legend_entries(figure.axes)
+    for own in filter(None, [*figure.legends, *(ax.get_legend() for ax in figure.axes)]):
+        for text, handle in zip(own.get_texts(), own.legend_handles, strict=True):
+            entries.setdefault(text.get_text(), handle)
+        own.remove()
     size = matplotlib.rcParams["font.size"]
-    rows = _reflow(figure, columns=max(1, int(width / (panel[0] * size / 8))))
-    panels = rows * panel[1] * size / 8
+    rows, panels = 1, width * figure.get_figheight() / figure.get_figwidth()
+    grid = _is_a_grid(figure)
+    if grid:
+        rows = _reflow(figure, columns=max(1, int(width / (panel[0] * size / 8))))
+        panels = rows * panel[1] * size / 8
     figure.set_size_inches(width, panels)
 
     above = [figure.text(0.5, 1, title, ha="center", va="top", size="large", weight="bold")] if title else []
@@ -58,12 +66,15 @@ def fit(
     for text in figure.texts:
         _wrap(text, 0.97 * figure.bbox.width)
     under_title = _inches(above)
-    legend = _legend(figure, entries)
+    legend = _legend(figure, {label(name): handle for name, handle in entries.items()})
     top, bottom = under_title + _inches(legend), _inches(below)
 
     def place(total: float) -> None:
         figure.set_figheight(total)
-        figure.set_layout_engine("constrained", rect=(0, bottom / total, 1, 1 - (top + bottom) / total))
+        if grid or figure.get_constrained_layout():
+            figure.set_layout_engine("constrained", rect=(0, bottom / total, 1, 1 - (top + bottom) / total))
+        else:  # constrained layout cannot take over a colour bar
+            figure.set_layout_engine("tight", rect=(0, bottom / total, 1, 1 - top / total))
         for text in above:
             text.set_y(1 - _GAP / 2 / total)
         for each in legend:
@@ -79,6 +90,12 @@ def legend_entries(axes: Iterable[Any]) -> dict[str, Any]:
     drawn = [artist for ax in axes for artist in (*ax.patches, *ax.lines, *ax.collections)]
     named = {artist.get_label(): artist for artist in drawn}
     return {name: artist for name, artist in named.items() if name and not name.startswith(("_child", "_nolegend"))}
+
+
+def _is_a_grid(figure: Any) -> bool:
+    """Whether each panel has one cell to itself. A figure with a colour bar or twin axes keeps its arrangement."""
+    cells = [ax.get_subplotspec() for ax in figure.axes]
+    return len(set(cells)) == len(cells) and all(cell and cell.num1 == cell.num2 for cell in cells)
 
 
 def _reflow(figure: Any, columns: int) -> int:
@@ -102,7 +119,7 @@ def _number_ticks(ax: Any) -> None:
     lines = [line for each in ax.get_shared_x_axes().get_siblings(ax) for line in each.lines]
     values = sorted({x for line in lines if line.get_transform() == line.axes.transData for x in line.get_xdata()})
     few_and_round = len(values) <= 6 and all(value % 1 == 0 or float(f"{value:.2g}") == value for value in values)
-    if few_and_round or ax.get_xscale() == "log":
+    if values and (few_and_round or ax.get_xscale() == "log"):
         ax.set_xticks(values)
     ax.xaxis.set_minor_locator(NullLocator())
     ax.xaxis.set_major_formatter("{x:,g}")

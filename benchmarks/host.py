@@ -2,8 +2,8 @@
 
 python -m benchmarks.host --data-dir DIR
 
-Fixed random logits stand in for the models, so what is timed is what a GPU would wait for: tokens, windows, batches,
-decoding, the journal and the losses. The passages are NewsQA's words, cut anew.
+Fixed random logits stand in for five twelve-layer models, so what is timed is what a GPU would wait for: tokens,
+windows, batches, the memory budget, decoding, the journal and the losses. The passages are NewsQA's words, cut anew.
 """
 
 import argparse
@@ -64,11 +64,12 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["TTA_CACHE"], source = scratch, Path(scratch, "source")
         tokenizer = AutoTokenizer.from_pretrained(TINY)
-        config = BertConfig(hidden_size=2, num_hidden_layers=0, num_attention_heads=1)
+        config = BertConfig(hidden_size=2, num_hidden_layers=12, num_attention_heads=1, intermediate_size=2)
         BertForQuestionAnswering(config).save_pretrained(source)
         tokenizer.save_pretrained(source)
         settings: dict[str, Any] = {"protocol": "authors", "engine": "batched", "device": "cpu", "fsync": False}
-        session = Session.open(Path(scratch, "session"), [source] * 2, "co-ucb", **settings)
+        session = Session.open(Path(scratch, "session"), [source] * 5, "co-ucb", **settings)
+        session.pool.budget = 16 << 30  # as on a card, where room is made for each model
         cutter = session.pool.readers[0].cutter
         for run in ("the first run", "a later run or a resume"):
             cutter.encoder = Encoder(tokenizer)

@@ -1,7 +1,12 @@
 """Checkpoints as people have them: each gives the right answers, or a message that names the cause."""
 
 import json
+import os
 import shutil
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import torch
@@ -112,6 +117,31 @@ def test_a_hub_source_resumes_at_its_commit_after_main_has_moved(tmp_path, monke
         with Session.open(tmp_path / "run", given) as session:
             assert session.pool[0].fingerprint() == first
     assert json.loads((tmp_path / "run/config.json").read_text())["sources"][0]["revision"] == commits[0]
+
+
+def test_a_cached_model_loads_without_retries_while_the_hub_is_down(tmp_path):
+    requests = []
+
+    class Down(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            requests.append(self.path)
+            self.send_error(503)
+
+        do_GET = do_HEAD
+
+    home = tmp_path / "hub" / "models--own--reader"
+    folder = small_bert(home / "snapshots" / ("c" * 40), 0)
+    (home / "refs").mkdir()
+    (home / "refs/main").write_text("c" * 40)
+    with ThreadingHTTPServer(("127.0.0.1", 0), Down) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        address = f"http://127.0.0.1:{server.server_port}"
+        hub = {"HF_ENDPOINT": address, "HF_HUB_CACHE": str(home.parent), "HF_HUB_OFFLINE": "0", "no_proxy": "127.0.0.1"}
+        code = "from tta_lib import Reader; print(Reader.load('own/reader').fingerprint())"
+        printed = subprocess.check_output([sys.executable, "-c", code], env=os.environ | hub, text=True)
+        server.shutdown()
+    assert printed.strip() == Reader.load(folder).fingerprint()
+    assert len(requests) <= 2  # it asks again when the minute turns
 
 
 def test_a_pools_kept_graphs_share_one_budget(open_session, monkeypatch):

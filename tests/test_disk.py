@@ -1,15 +1,19 @@
 """The kit deletes or replaces only what it wrote."""
 
+import errno
 import os
 import shutil
+import socket
 import stat
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import pytest
 from helpers import ROOT, drive, questions
 
 from tta_lib import TTAError, disk
+from tta_lib.online.store import run_folder
 
 
 def tree(folder):
@@ -112,3 +116,30 @@ def test_a_colleague_can_read_an_export_and_a_checkpoint(open_session, tmp_path)
     finally:
         os.umask(before)
     assert {stat.S_IMODE(file.stat().st_mode) for file in files} == {0o644}
+
+
+def test_an_export_fills_an_empty_folder_where_no_folder_can_be_replaced(open_session, tmp_path, monkeypatch):
+    session, replace = drive(open_session(), questions(8)), os.replace
+
+    def as_on_windows(source, target):
+        if os.path.isdir(target):
+            raise PermissionError(errno.EACCES, "Access is denied")
+        replace(source, target)
+
+    monkeypatch.setattr(os, "replace", as_on_windows)
+    (tmp_path / "empty").mkdir()
+    assert (session.export(tmp_path / "empty") / "model.safetensors").exists()
+
+
+@pytest.mark.filterwarnings("ignore:.*flock")
+def test_without_flock_a_living_writer_keeps_its_folder_and_one_killed_elsewhere_does_not(tmp_path, monkeypatch):
+    monkeypatch.setattr("fcntl.flock", Mock(side_effect=OSError(errno.ENOSYS, "Function not implemented")))
+    monkeypatch.setattr(run_folder, "LEASE_SECONDS", 2)
+    held = run_folder.lock(tmp_path)
+    with pytest.raises(TTAError, match="already open for writing"):
+        run_folder.lock(tmp_path)
+    lease = (tmp_path / ".lease").read_text()
+    held.release()
+    assert socket.gethostname() in lease
+    (tmp_path / ".lease").write_text(lease.replace(socket.gethostname(), "another-node"))
+    run_folder.lock(tmp_path).release()

@@ -73,6 +73,30 @@ def test_after_a_pass_and_more_verdicts_one_says_which_model(session, tmp_path, 
         assert Reader.load(tmp_path / name).fingerprint() == passed and "have changed" not in card(tmp_path / name)
 
 
+@pytest.mark.parametrize("wins", [True, False])
+def test_a_replay_that_is_not_bit_exact_is_still_the_model_that_was_judged(session, tmp_path, cli, monkeypatch, wins):
+    judge_duels(session, NEW, adapted_wins=wins)
+    session.close(checkpoint=False)
+    learn = Reader.learn
+
+    def as_on_a_gpu(reader, *arguments):
+        reader.model.qa_outputs.weight.data += 1e-6
+        return learn(reader, *arguments)
+
+    monkeypatch.setattr(Reader, "learn", as_on_a_gpu)
+    with Session.open(session.folder, device="cpu") as again:
+        assert served_fingerprint(again.pool[again.best()]) != session.verification.fingerprint
+        assert again.verify(NEW) == [] and "have changed" not in again.verification_report()
+        with again.rewind(None, tmp_path / "slower", learning_rate=0.01) as other:
+            assert "have changed" in other.verification_report()
+        go_on(again)
+    status, _, error = cli("export", session.folder, tmp_path / "out", "--verdicts", 18)
+    if wins:
+        assert Reader.load(tmp_path / "out").fingerprint() == session.verification.fingerprint
+    else:
+        assert status and "Keep the source" in error
+
+
 def sources_own_answers(source):
     answers = Reader.load(source, device="cpu").answer(NEW[:40])
     return [replace(each, answers=(span.text,), spans=(span,)) for each, span in zip(NEW, answers, strict=False)]

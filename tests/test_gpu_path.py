@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 from dataclasses import replace
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -20,6 +21,12 @@ from tta_lib.models.reader import Lesson
 
 LESSONS = [Lesson(example, example.spans) for example in questions(6)]
 CUDA = torch.device("cuda")
+FULL = [
+    torch.OutOfMemoryError(),
+    RuntimeError("CUDA error: out of memory"),
+    RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`"),
+    RuntimeError("MPS backend out of memory (MPS allocated)"),
+]
 
 
 @pytest.mark.parametrize(
@@ -59,7 +66,48 @@ def test_float16_neither_loses_small_gradients_nor_overflows_on_large_ones(sourc
     assert 0 < (found[0] - found[1]).norm() < 0.02 * found[1].norm()
 
 
-@pytest.mark.parametrize("error", [torch.OutOfMemoryError(), RuntimeError("MPS backend out of memory (MPS allocated)")])
+@pytest.mark.parametrize("error", [*FULL, RuntimeError("CUDA error: no kernel image is available")])
+def test_a_card_that_is_merely_full_is_still_chosen(monkeypatch, error):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch, "ones", Mock(side_effect=error))
+    assert devices._cuda_works.__wrapped__() == (error in FULL)
+
+
+@pytest.mark.parametrize("error", FULL)
+def test_every_kind_of_full_card_halves_the_batches(sources, error):
+    reader = Reader.load(sources[0], engine="batched", abstain=False)
+    expected, forward = reader.answer(questions(6)), reader.engine.forward
+
+    def cramped(inputs):
+        if len(inputs["input_ids"]) > 2:
+            raise error
+        return forward(inputs)
+
+    reader.engine.forward = cramped
+    assert reader.answer(questions(6)) == expected
+
+
+def test_a_pass_on_a_card_seeds_only_that_card(monkeypatch):
+    generators = [torch.Generator().manual_seed(1) for _ in range(2)]
+    monkeypatch.setattr(torch.cuda, "default_generators", generators)
+    monkeypatch.setattr(torch.cuda, "get_rng_state", lambda card: generators[card].get_state())
+    monkeypatch.setattr(torch.cuda, "set_rng_state", lambda state, card: generators[card].set_state(state))
+    with devices.seeded(7, torch.device("cuda:1")):
+        assert [each.initial_seed() for each in generators] == [1, 7]
+    assert [each.initial_seed() for each in generators] == [1, 1]
+
+
+@pytest.mark.parametrize("lacking", [0, 1])
+def test_the_budget_counts_one_gradient_and_says_when_models_must_leave(open_session, caplog, lacking):
+    pool = open_session(trainable="all").pool
+    weights = 4 * sum(parameter.numel() for parameter in pool.readers[0].model.parameters())
+    pool.budget = (3 * 3 + 1) * weights - lacking  # three models with Adam's two moments
+    for arm in (0, 1, 2, 0, 1, 2):
+        pool[arm]
+    assert caplog.text.count("do not all fit on the card") == lacking
+
+
+@pytest.mark.parametrize("error", FULL)
 @pytest.mark.parametrize("failing", ["torch.zeros_like", "torch.optim.AdamW.step"])
 def test_out_of_memory_in_the_optimiser_is_explained_and_spoils_nothing(sources, monkeypatch, error, failing):
     reader, untroubled = (Reader.load(sources[0], device="cpu", average=0.9) for _ in range(2))

@@ -140,7 +140,7 @@ def test_replay_learns_from_earlier_verdicts_again(open_session, monkeypatch):
 def test_idle_models_leave_a_full_device(open_session):
     """torch's "meta" device stands in for the host: what moves there has really left the CPU."""
     pool = drive(open_session(method="random-pairs", average=0.9), STREAM).pool
-    pool.host, pool.budget = torch.device("meta"), 2.5 * pool.readers[0].resident_bytes()
+    pool.host, pool.budget = torch.device("meta"), 2 * pool.readers[0].resident_bytes + pool.readers[0].gradient_bytes
 
     def places(reader):
         moments = [tensor for state in reader.optimiser.state.values() for tensor in state.values()]

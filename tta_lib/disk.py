@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
+from safetensors import SafetensorError
 
 from tta_lib.errors import InputError, RunError
 
@@ -56,9 +57,11 @@ def written_aside(path: Path) -> Iterator[Path]:
                     file.chmod(folder.stat().st_mode & 0o666)
                 with file.open("r+b") as opened:
                     os.fsync(opened.fileno())
+            if scratch.is_dir() and path.is_dir():
+                path.rmdir()  # Windows replaces no folder, not even an empty one
             os.replace(scratch, path)
-    except OSError as error:
-        raise RunError(f"Could not write {path}: {error.strerror or error}.") from error
+    except (OSError, SafetensorError) as error:
+        raise RunError(f"Could not write {path}: {getattr(error, 'strerror', None) or error}.") from error
 
 
 @contextmanager

@@ -80,7 +80,7 @@ def export(args: Arguments) -> None:
         if summary and summary.objection:  # so that the next export refuses it too, unless a writer has the folder
             with suppress(RunError), closing(Store(session.folder, session.settings, writable=True)) as store:
                 store.events()
-                store.append({"event": "objection", "fingerprint": summary.fingerprint, "objection": str(summary)})
+                store.append(session.ledger.findings())
         print(session.export(args.out, summary, which=args.which, force=args.force))
         waiting = len(session.verdicts) - session.learned
         if waiting and args.which != "passed":

@@ -28,10 +28,7 @@ def save(folder: Path, learners: Sequence[Learner], position: Mapping[str, Any])
     }
     header = {"format": FORMAT, "position": position, "checksum": _checksum(tensors, position)}
     with replacing(folder, NAME) as scratch:
-        try:
-            save_file(tensors, scratch, {"tta_lib": json.dumps(header)})
-        except SafetensorError as error:
-            raise OSError(str(error)) from error
+        save_file(tensors, scratch, {"tta_lib": json.dumps(header)})
 
 
 class Checkpoint(NamedTuple):
@@ -45,16 +42,7 @@ class Checkpoint(NamedTuple):
             learner.restore({key.partition("/")[2]: self.tensors.pop(key) for key in keys})
 
 
-def load(folder: Path, learners: Sequence[Learner], usable: Callable[[Any], bool]) -> dict[str, Any] | None:
-    """Restore the learners from what `read` finds, and return its position."""
-    found = read(folder, usable)
-    if found is None:
-        return None
-    found.restore(learners)
-    return found.position
-
-
-def read(folder: Path, usable: Callable[[Any], bool]) -> Checkpoint | None:
+def read(folder: Path, usable: Callable[[Any], bool] = bool) -> Checkpoint | None:
     """The folder's checkpoint, if it is sound and its position is `usable`."""
     path = folder / NAME
     if not path.exists():

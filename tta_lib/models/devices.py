@@ -4,6 +4,7 @@ import ctypes
 import logging
 import os
 import platform
+import re
 import shutil
 import subprocess
 from collections.abc import Iterator
@@ -35,9 +36,9 @@ def _cuda_works() -> bool:
         if torch.cuda.is_available():
             return bool(torch.ones(1, device="cuda").sum())  # it fails if the build has no code for the card
         problem = "it finds no driver new enough for its CUDA" if torch.version.cuda else "it is built for CPUs only"
-    except torch.OutOfMemoryError:
-        return True
     except RuntimeError as error:
+        if is_out_of_memory(error):  # the card works, and may have room later
+            return True
         problem = str(error).partition("\n")[0]
     if _has_nvidia_card() and os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1"):
         logging.getLogger("tta_lib").warning(
@@ -78,9 +79,14 @@ def _prepare_cpu() -> None:
 @contextmanager
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
     """Seed torch for one block, and leave the caller's random state as it was."""
-    on_cpu = device.type == "cpu"
-    with torch.random.fork_rng([] if on_cpu else [device.index or 0], device_type="cuda" if on_cpu else device.type):
-        torch.default_generator.manual_seed(seed) if on_cpu else torch.manual_seed(seed)
+    on_cpu, card = device.type == "cpu", device.index or 0
+    with torch.random.fork_rng([] if on_cpu else [card], device_type="cuda" if on_cpu else device.type):
+        # Not `torch.manual_seed`, which takes 0.6 ms, and also seeds the cards whose state was not saved.
+        torch.default_generator.manual_seed(seed)
+        if device.type == "cuda":
+            torch.cuda.default_generators[card].manual_seed(seed)
+        elif device.type == "mps":
+            torch.mps.manual_seed(seed)
         yield
 
 
@@ -92,4 +98,5 @@ def memory_for_models(device: torch.device) -> float:
 
 
 def is_out_of_memory(error: RuntimeError) -> bool:
-    return isinstance(error, torch.OutOfMemoryError) or "MPS backend out of memory" in str(error)
+    """Only torch's own allocator raises `OutOfMemoryError`. The driver, cuBLAS, cuDNN and MPS say so in words."""
+    return isinstance(error, torch.OutOfMemoryError) or bool(re.search("out of memory|_ALLOC_FAILED", str(error)))

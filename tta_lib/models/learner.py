@@ -26,7 +26,13 @@ class Learner:
         self.device = pick_device(settings.device)
         self.dtype = pick_dtype(settings.precision, self.device)
         self.steps = 0
+        self.touched = False
+        """Whether its weights may differ from those that were loaded."""
         self.trainable = _choose_trainable(model, settings.trainable)
+        self.gradient_bytes = sum(parameter.nbytes for parameter in self.trainable.values())
+        """Held only during a step."""
+        self.resident_bytes = 4 * model.num_parameters() + (3 if settings.average else 2) * self.gradient_bytes
+        """The weights, Adam's two moments and the average."""
         self.learning_rate = settings.rate_for(getattr(model.config, "hidden_size", 768))
         self.optimiser = torch.optim.AdamW(self.trainable.values(), self.learning_rate, weight_decay=0, fused=True)
         self._average: dict[str, Tensor] = {}
@@ -56,6 +62,7 @@ class Learner:
         if not items:
             return 0.0  # not even a step on zero, which Adam's momentum would turn into movement
         self.move(self.device)
+        self.touched = True
         try:
             with self._explaining_memory():
                 self._allocate()
@@ -105,9 +112,10 @@ class Learner:
         except RuntimeError as error:
             if not is_out_of_memory(error):
                 raise
+            needed = (self.resident_bytes + self.gradient_bytes) / 2**30
             raise RunError(
-                f"Out of memory: {self.name} needs {self.resident_bytes() / 2**30:.1f} GiB on {self.device} for its "
-                "weights and optimiser. Run fewer jobs on it, free its memory, or set device=cpu."
+                f"Out of memory: {self.name} needs {needed:.1f} GiB on {self.device} for its weights and optimiser. "
+                "Run fewer jobs on it, free its memory, or set device=cpu."
             ) from error
 
     @torch.no_grad()
@@ -144,6 +152,7 @@ class Learner:
                 name: torch.stack([own, *(weights[name].to(own.device) for weights in theirs)]).mean(0)
                 for name, own in self.model.named_parameters()
             }
+        self.touched = True
         for name, mean in means.items():
             self.model.get_parameter(name).copy_(mean)
         self._average, self._average_since = {}, self.steps
@@ -168,11 +177,6 @@ class Learner:
         for tensors in (self._average, *self.optimiser.state.values()):
             tensors.update({name: tensor.to(device) for name, tensor in tensors.items()})
 
-    def resident_bytes(self) -> int:
-        """Weights, gradient, Adam's two moments and the average."""
-        copies = 4 if self.settings.average else 3
-        return 4 * (self.model.num_parameters() + copies * sum(p.numel() for p in self.trainable.values()))
-
     def fingerprint(self) -> str:
         """A hash of the weights themselves, whatever file they came from."""
         hasher = hashlib.sha256()
@@ -193,6 +197,7 @@ class Learner:
 
     @torch.no_grad()
     def restore(self, state: Mapping[str, Tensor]) -> None:
+        self.touched |= bool(state)
         for key, value in state.items():
             kind, _, name = key.partition("/")
             value = value.to(self.model.device, copy=True)

@@ -3,21 +3,25 @@
 import hashlib
 import json
 import logging
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import lru_cache, partial
+from http import HTTPStatus
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import torch
-from huggingface_hub import try_to_load_from_cache
+from huggingface_hub import get_session, hf_hub_url, try_to_load_from_cache
 
 from tta_lib.errors import InputError
 from tta_lib.models.devices import seeded
 
 TOKENIZER_FILES = ("tokenizer*", "vocab*", "merges.txt", "*.model", "special_tokens_map.json", "added_tokens.json")
+_NEEDED_FILES = (("*.safetensors", "*.bin"), ("tokenizer.json", "vocab*", "*.model"))  # one of each
 _ADAPTER = "adapter_config.json"
+_HUB_SECONDS = 5
 _PROBE = "the ferry to Delft"
 _tokenizers: dict[str, Any] = {}
 
@@ -44,10 +48,37 @@ def require_folder(name: str) -> None:
         raise InputError(f"The model folder {name} does not exist.")
 
 
-def _on_hub(name: str) -> dict[str, Any]:
-    """transformers' arguments for a folder, a name, or `name@revision`."""
+def _address(name: str) -> tuple[str, str]:
+    """The folder or repository of a folder, a name, or `name@revision`, and the revision."""
     repository, _, revision = (name, "", "") if Path(name).is_dir() else name.partition("@")
-    return {"pretrained_model_name_or_path": repository, "revision": revision or "main"}
+    return repository, revision or "main"
+
+
+def snapshot_of(name: str) -> Path | None:
+    """For a model on the hub, its folder in the cache, which is named by its commit."""
+    repository, revision = _address(name)
+    for file in () if Path(name).is_dir() else ("config.json", _ADAPTER):
+        if isinstance(path := try_to_load_from_cache(repository, file, revision=revision), str):
+            return Path(path).parent
+    return None
+
+
+def _on_hub(name: str) -> dict[str, Any]:
+    """transformers' arguments. While the hub is down they name the cached folder, as every file would be retried."""
+    (repository, revision), cached = _address(name), snapshot_of(name)
+    whole = cached and all(any(file for kind in kinds for file in cached.glob(kind)) for kinds in _NEEDED_FILES)
+    if whole and not _hub_answers(hf_hub_url(repository, "config.json"), minute=time.monotonic() // 60):
+        repository = str(cached)
+    return {"pretrained_model_name_or_path": repository, "revision": revision}
+
+
+@lru_cache
+def _hub_answers(url: str, minute: float) -> bool:
+    try:
+        status = get_session().head(url, timeout=_HUB_SECONDS).status_code
+    except Exception:  # each release of the hub client has its own kinds
+        return False
+    return status < 500 and status != HTTPStatus.TOO_MANY_REQUESTS
 
 
 def _stated(name: str, file: str) -> dict[str, Any]:
@@ -57,15 +88,6 @@ def _stated(name: str, file: str) -> dict[str, Any]:
     repository, revision = _on_hub(name).values()
     path = cached_file(repository, file, revision=revision, _raise_exceptions_for_missing_entries=False)
     return json.loads(Path(path).read_bytes()) if path else {}
-
-
-def commit_of(name: str) -> str | None:
-    """For a model that has just been loaded from the hub, its commit there."""
-    repository, revision = _on_hub(name).values()
-    for file in () if Path(name).is_dir() else ("config.json", _ADAPTER):
-        if isinstance(path := try_to_load_from_cache(repository, file, revision=revision), str):
-            return Path(path).parent.name
-    return None
 
 
 def load_model(name: str, auto_class: str, seed: int, **options: Any) -> tuple[Any, list[str]]:

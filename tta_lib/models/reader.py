@@ -13,7 +13,6 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from safetensors import SafetensorError
 from torch import Tensor
 
 from tta_lib.data.example import Example, Span
@@ -250,10 +249,7 @@ class Reader(Learner):
         folder = require_empty(folder)
         self.model.config.tta_lib = self._reading()
         with written_aside(folder) as scratch, self.averaged(), quiet():
-            try:
-                self.model.save_pretrained(scratch)
-            except SafetensorError as error:
-                raise OSError(str(error)) from error
+            self.model.save_pretrained(scratch)
             self.tokenizer.save_pretrained(scratch)
             if getattr(self.model.config, "type_vocab_size", 0) > 1:  # ALBERT's tokenizer leaves them out unless told
                 stated = json.loads((path := scratch / "tokenizer_config.json").read_bytes())

@@ -41,8 +41,10 @@ def fine_tune(
         raise InputError("There is nothing to train on: no example has an answer inside its passage.")
     peak, per_epoch = learner.learning_rate, math.ceil(len(items) / batch_size)
     total, rising = epochs * per_epoch, int(warmup * epochs * per_epoch)
-    position = checkpoint.load(folder, [learner], lambda position: True) if folder else None
-    losses: list[float] = position["losses"] if position else []
+    losses: list[float] = []
+    if folder and (earlier := checkpoint.read(folder)):
+        earlier.restore([learner])
+        losses = earlier.position["losses"]
     saved, order = time.monotonic(), None
     for step in range(len(losses), total):
         epoch, batch = divmod(step, per_epoch)

@@ -1,12 +1,13 @@
-"""The frozen model of a verification, and its blind duels with the model to beat."""
+"""Which model is meant, its frozen copy for a verification, and its blind duels with the model to beat."""
 
 from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
+from typing import Any, Literal, NamedTuple
 
 from tta_lib.data.example import Example
 from tta_lib.disk import replacing, require_own
-from tta_lib.errors import InputError
+from tta_lib.errors import InputError, unknown
 from tta_lib.models.reader import Reader
 from tta_lib.names import public_name
 from tta_lib.online.pool import Described, Pool, Source, place
@@ -15,6 +16,19 @@ from tta_lib.online.store.ledger import Ledger
 from tta_lib.online.verification import FROZEN, PASSED, Attempt
 from tta_lib.revisions import DUEL, Event
 from tta_lib.seeding import digest, rng
+
+Which = Literal["latest", "passed"] | None
+
+
+class Model(NamedTuple):
+    """One that a session can test or export."""
+
+    reader: Reader
+    fingerprint: str
+    arms: tuple[int, ...]
+    verdicts: int
+    place: str = ""
+    """In the journal. A GPU does not replay bit for bit, so a place keeps the fingerprint that it was tested under."""
 
 
 def served_fingerprint(reader: Reader) -> str:
@@ -30,31 +44,52 @@ class Duels:
 
     def describe(self, against: Source) -> Described:
         if against not in self._named:
-            self._named[against] = self.pool.load(against)[2]
+            self._named[against] = self.pool.load(against).described
         return self._named[against]
 
-    def frozen(self, attempt: Attempt) -> Reader | None:
-        """The model of this attempt, if the session's folder still has it."""
+    def model(self, which: Which, state: State, position: dict[str, Any] | None) -> Model:
+        """`position` is that of the pool's weights."""
+        if which == "passed":
+            passed = state.ledger.last_passed
+            if passed is None:
+                raise InputError("No model of this session has passed a verification.")
+            return Model(self._required(passed), passed.test.fingerprint, passed.arms, passed.test.verdicts)
+        if which not in (None, "latest"):
+            raise unknown("model", which, ("latest", "passed"))
+        arm = state.best()
+        reader, place = self.pool[arm], digest(state.settings.identity(), arm, position)[:16]
+        own = served_fingerprint(reader)
+        fingerprint = state.ledger.fingerprints.get(place, own)
+        if fingerprint != own:
+            reader = self._frozen(fingerprint) or reader
+        return Model(reader, fingerprint, state.ledger.parts_of(arm), len(state.ledger.verdicts), place)
+
+    def _frozen(self, fingerprint: str) -> Reader | None:
+        """The model with these weights, if the session's folder still has it."""
         folders = (self.folder / name for name in (FROZEN, PASSED) if (self.folder / name).is_dir())
         readers = (Reader.load(folder, **self.pool.settings) for folder in folders)
-        return next((reader for reader in readers if reader.fingerprint() == attempt.test.fingerprint), None)
+        return next((reader for reader in readers if reader.fingerprint() == fingerprint), None)
 
-    def freeze(self, state: State, against: Described | None) -> Event:
-        """Save the adapted model in the session's folder, and return the event that starts an attempt."""
-        if state.method.combine == "votes":
-            raise InputError("An ensemble is all of its sources, not one model to verify.")
-        arm, attempts = state.best(), state.ledger.attempts
-        against = against or (attempts[-1].against if attempts else None)
-        rival, fingerprint = against or self.pool.described[arm], served_fingerprint(self.pool.readers[arm])
+    def _required(self, attempt: Attempt) -> Reader:
+        reader = self._frozen(attempt.test.fingerprint)
+        if reader is None:
+            raise InputError(f"{self.folder} has lost the frozen model. Verify anew with again=True.")
+        return reader
+
+    def freeze(self, model: Model, ledger: Ledger, against: Described | None) -> Event:
+        """Save the model in the session's folder, and return the event that starts an attempt."""
+        latest = ledger.attempts[-1] if ledger.attempts else None
+        against = against or (latest.against if latest else None)
+        rival, fingerprint = against or self.pool.described[model.arms[0]], served_fingerprint(model.reader)
         if fingerprint == rival["fingerprint"]:
             raise InputError("The model has learned nothing yet, so there is nothing to verify. Give verdicts first.")
         require_own(self.folder, FROZEN)
-        if attempts and attempts[-1].test.outcome == "preferred" and (passed := self.frozen(attempts[-1])):
+        if latest and latest is ledger.last_passed and (passed := self._frozen(latest.test.fingerprint)):
             with replacing(self.folder, PASSED) as scratch:
                 passed.save(scratch)
         with replacing(self.folder, FROZEN) as scratch:
-            self.pool[arm].save(scratch)
-        frozen = {"arm": arm, "verdicts": len(state.ledger.verdicts), "fingerprint": fingerprint}
+            model.reader.save(scratch)
+        frozen = {"arm": model.arms[0], "verdicts": model.verdicts, "fingerprint": fingerprint, "place": model.place}
         return {"event": "verify", **frozen, "source": public_name(rival["name"]), "against": against}
 
     def draw(self, ledger: Ledger, examples: Iterable[Example], count: int) -> Event | None:
@@ -83,13 +118,11 @@ class Duels:
 
     def _duellists_of(self, attempt: Attempt) -> tuple[Reader, Reader]:
         if attempt.test.attempt not in self._duellists:
-            adapted = self.frozen(attempt)
-            if adapted is None:
-                raise InputError(f"{self.folder / FROZEN} has lost the frozen model. Start anew with again=True.")
             rival = attempt.against or self.pool.described[attempt.arms[0]]
             known = [*zip(self.pool.sources, self.pool.described, strict=True), *self._named.items()]
             source = next((each for each, its in known if its["fingerprint"] == rival["fingerprint"]), place(rival))
-            self._duellists = {attempt.test.attempt: (adapted, self.pool.load(source, rival, "The model to beat")[1])}
+            pair = self._required(attempt), self.pool.load(source, rival, "The model to beat").reader
+            self._duellists = {attempt.test.attempt: pair}
         return self._duellists[attempt.test.attempt]
 
     def unload(self) -> None:

@@ -1,77 +1,43 @@
 """What is exported is what was judged: the rules for an export, and its model card."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from string import Template
-from typing import Any, Literal
+from typing import Any
 
 from huggingface_hub import ModelCardData
 
 from tta_lib._version import __version__
-from tta_lib.errors import InputError, unknown
+from tta_lib.errors import InputError
 from tta_lib.highlight import as_markdown
-from tta_lib.models.reader import Reader
 from tta_lib.names import public_name
-from tta_lib.online.duels import Duels, served_fingerprint
+from tta_lib.online.duels import Model, Which
 from tta_lib.online.pool import Pool
 from tta_lib.online.review import Summary, standings
 from tta_lib.online.state import State
 from tta_lib.online.store.ledger import Ledger
-from tta_lib.online.verification import Attempt
 
-Which = Literal["latest", "passed"] | None
 _GET_PASSED = 'which="passed" (--which passed)'
-
-
-@dataclass(frozen=True)
-class Model:
-    """One that a session can export."""
-
-    reader: Reader
-    fingerprint: str
-    arms: tuple[int, ...]
-    verdicts: int
-
-
-def chosen(which: Which, state: State, duels: Duels) -> Model:
-    if which in (None, "latest"):
-        arm = state.best()
-        reader = duels.pool[arm]
-        return Model(reader, served_fingerprint(reader), state.ledger.parts_of(arm), len(state.ledger.verdicts))
-    if which != "passed":
-        raise unknown("model", which, ("latest", "passed"))
-    passed = _last_passed(state.ledger)
-    if passed is None:
-        raise InputError("No model of this session has passed a verification.")
-    frozen = duels.frozen(passed)
-    if frozen is None:
-        raise InputError(f"{duels.folder} no longer holds the model that passed. Verify again.")
-    return Model(frozen, passed.test.fingerprint, passed.arms, passed.test.verdicts)
-
-
-def _last_passed(ledger: Ledger) -> Attempt | None:
-    return next((attempt for attempt in reversed(ledger.attempts) if attempt.test.outcome == "preferred"), None)
 
 
 def objection(model: Model, ledger: Ledger, summary: Summary | None) -> str:
     """Why the model is taken to be worse than a source. More verdicts change nothing: only a later test does."""
     if summary and summary.objection:
         return summary.objection
-    passed = _last_passed(ledger)
+    passed = ledger.last_passed
     if model.fingerprint in ledger.objections or (passed and passed.test.fingerprint == model.fingerprint):
         return ledger.objections.get(model.fingerprint, "")
     decided = [attempt.test for attempt in ledger.attempts if attempt.test.outcome != "undecided"]
     if decided and decided[-1].outcome == "not preferred":
         return f"{decided[-1]} The weights have changed since, and no later attempt has passed."
-    if not summary and ledger.summaries and ledger.summaries[-1]["objection"]:
-        return f"{ledger.summaries[-1]['objection']} The weights have changed since, and have no summary."
+    if not summary and ledger.summary_objection:
+        return f"{ledger.summary_objection} The weights have changed since, and have no summary."
     return ""
 
 
 def require_fit(model: Model, state: State, pool: Pool, summary: Summary | None, which: Which, force: bool) -> None:
     if summary and summary.fingerprint != model.fingerprint:
         raise InputError("This summary is of other weights than those to export. Make a new one.")
-    passed = _last_passed(state.ledger)
+    passed = state.ledger.last_passed
     other = passed.test if passed and passed.test.fingerprint != model.fingerprint else None
     problem = objection(model, state.ledger, summary)
     if not problem and state.method.learns and _is_unchanged(model, pool):

@@ -2,13 +2,14 @@
 
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from tta_lib.models.reader import Lesson
 from tta_lib.models.training import fine_tune
 from tta_lib.online.pool import Pool
 from tta_lib.online.queries import Verdict
+from tta_lib.online.store.session_store import changes_until, position
 from tta_lib.revisions import Event
 
 Piece = Callable[[Pool], object]
@@ -29,6 +30,8 @@ class Learning:
     """How far a pool's weights have come along the journal."""
 
     pool: Pool
+    changes: Mapping[int, Any] = field(default_factory=dict)
+    """The journal's revisions, as the weights hold them."""
     finished: Event | None = None
     """The event of the last update that is done."""
     learned: int = 0
@@ -44,17 +47,26 @@ class Learning:
         event = self.running.event if self.running else self.finished
         return event["n"] if event else -1
 
-    def revise(self, before: Mapping[int, Any], after: Mapping[int, Any]) -> None:
-        """Take note of how the journal's revisions have changed."""
-        changed = (n for n in {*before, *after} if before.get(n, "as given") != after.get(n, "as given"))
-        self.stale |= any(n <= self.reached for n in changed)
+    @property
+    def sound(self) -> bool:
+        return not (self.stale or self.torn)
 
-    def take(self, waiting: deque[Update], before: float) -> None:
-        """Unless an update is running, start the next, if its event's number is below `before`."""
-        if not self.running and waiting and waiting[0].event["n"] < before:
+    @property
+    def position(self) -> dict[str, Any] | None:
+        return self.finished and position(self.finished, self.changes)
+
+    def revise(self, changes: Mapping[int, Any]) -> None:
+        self.stale = changes_until(self.reached, changes) != changes_until(self.reached, self.changes)
+        if not self.stale:
+            self.changes = changes
+
+    def take(self, waiting: deque[Update], before: float) -> bool:
+        """Start the next update, if none runs and its event's number is below `before`. Returns `sound`."""
+        if self.sound and not self.running and waiting and waiting[0].event["n"] < before:
             self.torn = True
             self.running = waiting.popleft()
             self.torn = False
+        return self.sound
 
     def work(self) -> bool:
         """Do one piece of the running update. Returns whether there was one."""
@@ -63,9 +75,13 @@ class Learning:
             self.torn = True
             update.pieces.popleft()(self.pool)
             if not update.pieces:
-                self.finished, self.learned, self.running = update.event, update.verdicts, None
+                self.finish(update)
             self.torn = False
         return update is not None
+
+    def finish(self, update: Update) -> None:
+        self.finished, self.learned, self.running = update.event, update.verdicts, None
+        self.torn = False
 
 
 def step(arm: int, taught: Taught, divisor: int | None, pool: Pool) -> None:

@@ -1,9 +1,10 @@
 """The models of a session: loading them, making room for them, and merging them."""
 
+import logging
 import os
 from collections.abc import Sequence
 from itertools import combinations, zip_longest
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakSet
 
 import numpy as np
@@ -14,13 +15,17 @@ from tta_lib.disk import PathLike
 from tta_lib.errors import InputError
 from tta_lib.models.devices import memory_for_models
 from tta_lib.models.engines.rowwise import RowwiseEngine
-from tta_lib.models.loading import commit_of
+from tta_lib.models.loading import snapshot_of
 from tta_lib.models.reader import Reader
 from tta_lib.online.queries import Verdict
 
 Source = PathLike | Reader
 Described = dict[str, Any]
 _SAME_SOURCES = "Pass the same sources in the same order, or choose another `folder`."
+_SWAPPING = (
+    "The models do not all fit on the card, so idle ones move to the host and back, which slows each step. Fewer "
+    "sources, fewer jobs on the card or a larger card would avoid that."
+)
 PROBE_QUESTIONS = 32
 LEAST_AGREEMENT = 0.3  # below it, the sources' answers are no evidence that their mean works
 TOLERANCE = 0.9  # sources that nearly always agree leave their mean no room to do better
@@ -29,6 +34,14 @@ TOLERANCE = 0.9  # sources that nearly always agree leave their mean no room to 
 def place(described: Described) -> str:
     """Where a source loads from. One on the hub is loaded at its stored commit, wherever its branch has gone."""
     return f"{described['name']}@{described['revision']}" if "revision" in described else described["name"]
+
+
+class Loaded(NamedTuple):
+    source: Source
+    """Where it will load from again."""
+    reader: Reader
+    described: Described
+    """What is stored of it."""
 
 
 class Pool:
@@ -46,22 +59,18 @@ class Pool:
         self.settings, self.host = settings, torch.device("cpu")
         self._sharing: WeakSet[RowwiseEngine] = WeakSet()
         self._resident: list[Reader] = []
-        self._changed: set[int] = set()  # by a merge
-        for source, then in zip_longest(sources, stored):
-            self.add(source, then)
+        self._has_swapped = False
+        for number, (source, then) in enumerate(zip_longest(sources, stored), 1):
+            self.add(self.load(source, then, f"Source {number}"))
         self.budget = memory_for_models(self.readers[0].device)
 
-    def add(self, source: Source, then: Described | None = None) -> None:
-        """`then` describes it as it was when it joined this session."""
-        source, reader, described = self.load(source, then, f"Source {len(self) + 1}")
-        self.sources.append(source)
-        self.readers.append(reader)
-        self.described.append(described)
+    def add(self, loaded: Loaded) -> None:
+        self.sources.append(loaded.source)
+        self.readers.append(loaded.reader)
+        self.described.append(loaded.described)
 
-    def load(
-        self, source: Source, then: Described | None = None, role: str = "A model"
-    ) -> tuple[Source, Reader, Described]:
-        """Load a source. Returns where it will load from again, its reader, and what is stored of it."""
+    def load(self, source: Source, then: Described | None = None, role: str = "A model") -> Loaded:
+        """`then` describes the source as it was when it joined this session."""
         if not isinstance(source, Reader | str | os.PathLike):
             raise InputError(f"A source is a model's name, its folder or a Reader, not {type(source).__name__}.")
         # A reader of the caller's is copied, so learning never changes it.
@@ -72,34 +81,30 @@ class Pool:
                 raise InputError(f"{role} has changed: {reader.name} has {part}. {_SAME_SOURCES}")
         if then and "abstain" in then and reader.settings.abstain == "auto":
             reader.abstains = then["abstain"]
-        if not isinstance(source, Reader) and (revision := commit_of(reader.name)):
-            reader.name, now["revision"] = reader.name.partition("@")[0], revision
-            source = f"{reader.name}@{revision}"
+        if not isinstance(source, Reader) and (snapshot := snapshot_of(reader.name)):
+            reader.name, now["revision"] = reader.name.partition("@")[0], snapshot.name
+            source = f"{reader.name}@{snapshot.name}"
         now |= {"name": reader.name, "abstain": reader.abstains}
         reader.move(self.host)
-        reader.load_source = lambda: self.load(source, now, role)[1]
+        reader.load_source = lambda: self.load(source, now, role).reader
         if isinstance(reader.engine, RowwiseEngine):
             reader.engine.sharing = self._sharing
             self._sharing.add(reader.engine)
-        return source, reader, now
-
-    def remove_last(self) -> None:
-        del self.sources[-1], self.readers[-1], self.described[-1]
+        return Loaded(source, reader, now)
 
     def unadapted(self, arm: int) -> Reader:
         """A source as it was when it joined."""
-        return self.load(self.sources[arm], self.described[arm], f"Source {arm + 1}")[1]
+        return self.load(self.sources[arm], self.described[arm], f"Source {arm + 1}").reader
 
     def reset(self) -> None:
         """Forget all learning."""
         self._resident = []
-        if len(self.readers) < len(self.sources) and self.readers[0].optimiser.state:  # it began as their mean
+        if len(self.readers) < len(self.sources) and self.readers[0].touched:  # it began as their mean
             self.readers = [self.unadapted(arm) for arm in range(len(self.sources))]
             self.merge_all()
         for arm, reader in enumerate(self.readers):
-            if reader.steps or reader.optimiser.state or arm in self._changed:
+            if reader.touched:
                 self.readers[arm] = self.unadapted(arm)
-        self._changed.clear()
 
     def __len__(self) -> int:
         return len(self.readers)
@@ -107,10 +112,13 @@ class Pool:
     def __getitem__(self, arm: int) -> Reader:
         """The reader, with room made for it: those idle longest move to the host."""
         reader = self.readers[arm]
-        if self.budget < float("inf"):
-            self._resident = [other for other in self._resident if other is not reader] + [reader]
-            while len(self._resident) > 1 and sum(other.resident_bytes() for other in self._resident) > self.budget:
-                self._resident.pop(0).move(self.host)
+        self._resident = [other for other in self._resident if other is not reader] + [reader]
+        room = self.budget - reader.gradient_bytes  # models step one at a time
+        while len(self._resident) > 1 and sum(other.resident_bytes for other in self._resident) > room:
+            self._resident.pop(0).move(self.host)
+            if not self._has_swapped:
+                self._has_swapped = True
+                logging.getLogger("tta_lib").warning(_SWAPPING)
         return reader
 
     def require_one_tokenizer(self, purpose: str) -> None:
@@ -153,15 +161,13 @@ class Pool:
         """Give the first of `arms` their mean weights."""
         if self._alike(arms) != list(arms):
             raise InputError("Averaging weights needs sources of one architecture that share one tokenizer.")
-        self._changed.add(arms[0])
         self.readers[arms[0]].absorb([self.readers[arm] for arm in arms[1:]])
 
     def merge_all(self) -> None:
         """The mean of all becomes the only reader, and is what `reset` goes back to."""
         self.merge(range(len(self)))
-        self.readers[0].name = f"the mean of {len(self)} sources"
+        self.readers[0].name, self.readers[0].touched = f"the mean of {len(self)} sources", False
         del self.readers[1:]
-        self._changed.clear()
 
     def _alike(self, arms: Sequence[int]) -> list[int]:
         """Those with the first one's architecture and tokenizer."""

@@ -12,8 +12,7 @@ from tta_lib.data.example import Example, Span
 from tta_lib.disk import PathLike
 from tta_lib.errors import InputError, RunError, TTAError
 from tta_lib.online import exporting, review, startup
-from tta_lib.online.duels import Duels, served_fingerprint
-from tta_lib.online.exporting import Which
+from tta_lib.online.duels import Duels, Model, Which
 from tta_lib.online.feedback import agreement, crediting, logs, sheets
 from tta_lib.online.learning import Learning
 from tta_lib.online.locking import Locks, uses_models, uses_records, writes_records
@@ -24,7 +23,7 @@ from tta_lib.online.queries import NEITHER, SKIP, Choice, Query, Verdict, askabl
 from tta_lib.online.state import State
 from tta_lib.online.store.branching import branch
 from tta_lib.online.store.ledger import Ledger
-from tta_lib.online.store.session_store import Store, position
+from tta_lib.online.store.session_store import Store
 from tta_lib.online.verification import Verification
 from tta_lib.revisions import VERDICT_EVENTS, Event, revised
 from tta_lib.seeding import digest, rng
@@ -88,8 +87,11 @@ class Session:
             return []
         if any(example.window is not None for example in questions):
             self.pool.require_one_tokenizer("A stream of windows (the authors' protocol)")
+        if self.background is None:
+            self.catch_up()  # after an interruption, the weights must be mended before they answer
         self._merge_if_due()
-        arms = self._select()
+        with self.locks.records:
+            arms = self.state.select()
         learns_next = self.method.learns and not self.settings.offline and not self.background
         rankings = [self.pool[arm].propose(questions, self.method.depth, keep=learns_next) for arm in arms]
         offers = [self.method.show(spans) for spans in zip(*rankings, strict=True)]
@@ -154,8 +156,7 @@ class Session:
         self.learning.torn = True
         self.state.fine_tuning(event)(self.pool)
         self._commit(event)
-        done = self.state.updates.pop()
-        self.learning = Learning(self.pool, done.event, done.verdicts)
+        self.learning.finish(self.state.updates.pop())
 
     def note(self, **content: Any) -> None:
         """Log something beside the verdicts, such as an evaluation. `notes` holds them."""
@@ -167,16 +168,17 @@ class Session:
         """Let another source join, and return its arm. It starts untried, and learns from the verdicts to come."""
         if self.method.oracle or self.method.combine:
             raise InputError(f"{self.method.name} does not choose among sources, so none can join.")
-        self.pool.add(source)
-        identities = [(each["fingerprint"], each["tokenizer"]) for each in self.pool.described]
+        loaded = self.pool.load(source)
+        for arm, known in enumerate(self.pool.described):
+            if all(known[key] == loaded.described[key] for key in ("fingerprint", "tokenizer")):
+                return arm
         try:
-            if identities[-1] not in identities[:-1]:
-                self._commit({"event": "source", "source": self.pool.described[-1]})
-                startup.say_who_abstains(self.pool.described[-1:], self.settings)
+            self._commit({"event": "source", "source": loaded.described})
         finally:
-            if len(self.pool) > self.policy.arms:
-                self.pool.remove_last()
-        return identities.index(identities[-1])
+            if self.policy.arms > len(self.pool):  # also if an interruption came after the event was written
+                self.pool.add(loaded)
+        startup.say_who_abstains([loaded.described], self.settings)
+        return len(self.pool) - 1
 
     # Sheets and logs
 
@@ -223,7 +225,9 @@ class Session:
             TTAError: A row cannot be read. Nothing is imported.
         """
         self.store.require_writable()
-        rows = self._unknown_rows(logs.read_log(log, columns, words, no_answer, encoding))
+        rows = logs.read_log(log, columns, words, no_answer, encoding)
+        with self.locks.records:
+            rows = crediting.unknown_rows(rows, self.ledger)
         self.catch_up()
         self._write(*crediting.with_answers(rows, self.pool))
         return len(rows)
@@ -317,11 +321,15 @@ class Session:
         examples, model = metrics.labelled(labelled, "the summary"), self._model(which)
         answers = model.reader.answer(examples) if which == "passed" else self.answer(examples)
         found = review.summarise(examples, answers, self.pool, self.ledger, model.verdicts, model.fingerprint)
-        last = self.ledger.summaries[-1]["objection"] if self.ledger.summaries else ""
-        event = {"event": "summary", "fingerprint": found.fingerprint, "objection": found.objection}
+        event = {
+            "event": "summary",
+            "fingerprint": model.fingerprint,
+            "place": model.place,
+            "objection": found.objection,
+        }
         if self.closed:
             self.ledger.apply(event)
-        elif found.objection != last:
+        elif found.objection != self.ledger.summary_objection:
             self._write(event)
         return found
 
@@ -350,10 +358,11 @@ class Session:
         _require_count("count", count, 0)
         questions = askable(examples)
         self.store.require_writable()
+        self._require_one_model("verify")
         rival = None if against is None else self._duels.describe(against)
         if again or self._needs_new_attempt(rival):
             self.flush()
-            self._write(self._duels.freeze(self.state, rival))
+            self._write(self._duels.freeze(self._model(), self.ledger, rival))
         lacking = count - len(self.waiting_duels())
         if self.ledger.attempts[-1].test.outcome != "undecided":
             self._duels.unload()
@@ -381,8 +390,7 @@ class Session:
         Raises:
             TTAError: The model is unchanged, lost a verification, is worse by a summary, or is not the one that passed.
         """
-        if self.method.combine == "votes":
-            raise InputError("An ensemble is all of its sources, not one model to export.")
+        self._require_one_model("export")
         model = self._model(which)
         exporting.require_fit(model, self.state, self.pool, summary, which, force)
         return model.reader.save(folder, exporting.model_card(model, self.state, self.pool, summary))
@@ -420,7 +428,8 @@ class Session:
         self.store.require_writable()
         while self.learning.running and self.learn_some():
             pass
-        self.store.checkpoint(self.pool.readers, self._position())
+        if self.learning.sound:
+            self.store.checkpoint(self.pool.readers, self.learning.position)
 
     @uses_models
     @uses_records
@@ -461,13 +470,16 @@ class Session:
     _write = writes_records(_commit)
 
     def _replay(self, events: Sequence[Event]) -> None:
-        self.learning.revise(self.state.changes, revised(events)[1])
-        self.state = State(self.settings, self.method, self.state.first_arms, events, self.learning.reached)
+        state = State(self.settings, self.method, self.state.first_arms, events, self.learning.reached)
+        self.learning.revise(state.changes)
+        self.state = state
 
     @uses_models
     def learn_some(self, before: float = float("inf")) -> bool:
         # Does one piece of an update whose event's number is below `before`, and returns whether there was one.
-        if not self._take_update(before):
+        with self.locks.records:
+            sound = self.learning.take(self.state.updates, before)
+        if not sound:
             self._restore()
             return True
         try:
@@ -482,18 +494,6 @@ class Session:
                 log.warning("%s", error)
         return worked
 
-    @uses_records
-    def _take_update(self, before: float) -> bool:
-        sound = not (self.learning.stale or self.learning.torn)
-        if sound:
-            self.learning.take(self.state.updates, before)
-        return sound
-
-    @uses_records
-    def _position(self) -> dict[str, Any] | None:
-        finished, sound = self.learning.finished, not (self.learning.stale or self.learning.torn)
-        return position(finished, self.state.changes) if finished and sound else None
-
     def _restore(self) -> None:
         """Take the weights back to the sources' or to a checkpoint's, and plan every update from there."""
         self.learning.torn = True
@@ -501,8 +501,9 @@ class Session:
         with self.locks.records:
             events = self.store.events()
             saved = self.store.checkpoint_within(events)
-            self.learning = learning = Learning(self.pool, events[saved.position["n"]] if saved else None, torn=True)
-            self.state = State(self.settings, self.method, self.state.first_arms, events, learning.reached)
+            finished = events[saved.position["n"]] if saved else None
+            self.learning = learning = Learning(self.pool, revised(events)[1], finished, torn=True)
+            self._replay(events)
             learning.learned = self.state.batched_when_reached
         for event in events[: learning.reached + 1]:
             if event["event"] == "merge" and len(event["arms"]) > 1:
@@ -519,8 +520,7 @@ class Session:
     @uses_models
     def changed_since_verified(self) -> bool:
         self.flush()
-        latest = self.verification
-        return latest is not None and served_fingerprint(self.pool.readers[self.best()]) != latest.fingerprint
+        return self.verification is not None and self.verification.fingerprint != self._model().fingerprint
 
     @writes_records
     def tie_identical(self) -> None:
@@ -530,22 +530,18 @@ class Session:
     def name_judge(self, name: str) -> None:
         self._write({"event": "judge", "name": name})
 
-    @uses_records
-    def _select(self) -> tuple[int, ...]:
-        return self.state.select()
-
-    @uses_records
-    def _unknown_rows(self, rows: Sequence[Event]) -> list[Event]:
-        return crediting.unknown_rows(rows, self.ledger)
-
     @writes_records
     def _end_batch(self) -> None:
         if self.state.batched < len(self.verdicts) and not self.settings.offline:
             self._commit({"event": "flush"})
 
-    def _model(self, which: Which) -> exporting.Model:
+    def _model(self, which: Which = None) -> Model:
         self.catch_up()
-        return exporting.chosen(which, self.state, self._duels)
+        return self._duels.model(which, self.state, self.learning.position)
+
+    def _require_one_model(self, verb: str) -> None:
+        if self.method.combine == "votes":
+            raise InputError(f"An ensemble is all of its sources, not one model to {verb}.")
 
     def _needs_new_attempt(self, rival: Mapping[str, Any] | None) -> bool:
         if not self.ledger.attempts:
@@ -555,13 +551,10 @@ class Session:
             return True
         return latest.test.outcome != "undecided" and self.changed_since_verified()
 
-    @writes_records
-    def _to_merge(self) -> tuple[int, ...]:
-        return self.state.merger.to_merge()
-
     def _merge_if_due(self) -> None:
         # A fresh mean needs some steps to catch up with its parts, so this comes before more questions and never last.
-        arms = self._to_merge()
+        with self.locks.records:
+            arms = self.state.merger.to_merge()
         if arms and self.pool.readers[arms[0]].steps and not self.settings.offline:
             questions = [verdict.query.example for verdict in self.verdicts]
             self._write({"event": "merge", "arms": self.pool.mergeable(arms, questions)})

@@ -197,4 +197,3 @@ WITHOUT = (
     CHALLENGER.variant("no-average", defaults={"batch_size": 8}),
     CHALLENGER.variant("no-small-batch", defaults={"average": 0.95}),
 )
-ABLATIONS = tuple(method.name for method in WITHOUT)

@@ -34,7 +34,8 @@ def until_verdict(events: list[Event], count: int | None) -> list[Event]:
     whole = Ledger()
     for event in revised(events)[0]:
         whole.apply(event)
-    later += [{"event": "objection", "fingerprint": key, "objection": text} for key, text in whole.objections.items()]
+    if whole.objections:
+        later.append(whole.findings())
     return events[:end] + [{"n": number, **event} for number, event in enumerate(later, end)]
 
 

@@ -31,8 +31,10 @@ class Ledger:
         self.attempts: list[Attempt] = []
         self.merged: tuple[int, ...] = ()
         self.notes: list[dict[str, Any]] = []
-        self.summaries: list[Event] = []
-        """Those on labelled questions that found the model worse than a source, or no longer so."""
+        self.summary_objection = ""
+        """How the latest summary found its model worse than a source, if it did."""
+        self.fingerprints: dict[str, str] = {}
+        """Of the weights that were tested, by their place in the journal."""
         self.objections: dict[str, str] = {}
         """By their fingerprint, the weights that were shown to be worse, and how."""
         self.typed_judge = ""
@@ -45,7 +47,17 @@ class Ledger:
         """The queries of the latest verification."""
         return self.attempts[-1].sides if self.attempts else {}
 
+    @property
+    def last_passed(self) -> Attempt | None:
+        return next((attempt for attempt in reversed(self.attempts) if attempt.test.outcome == "preferred"), None)
+
+    def findings(self) -> Event:
+        """Tells another journal, or an earlier state, which weights were found worse."""
+        return {"event": "findings", "objections": self.objections, "fingerprints": self.fingerprints}
+
     def apply(self, event: Event) -> None:
+        if event.get("place"):
+            self.fingerprints[event["place"]] = event["fingerprint"]
         match event["event"]:
             case "ask":
                 self._add_queries(event)
@@ -61,11 +73,13 @@ class Ledger:
                 self.notes.append(event["content"])
             case "judge":
                 self.typed_judge = event["name"]
-            case "summary" | "objection":
+            case "summary":
+                self.summary_objection = event["objection"]
                 if event["objection"]:
                     self.objections[event["fingerprint"]] = event["objection"]
-                if event["event"] == "summary":
-                    self.summaries.append(event)
+            case "findings":
+                self.objections |= event["objections"]
+                self.fingerprints |= event["fingerprints"]
             case kind if kind not in ("flush", "fine_tune", "merge", "source", "undo"):
                 raise InputError(
                     f"Line {event['n'] + 1} of the journal has the unknown event {kind!r}. Upgrade tta_lib."

@@ -1,5 +1,6 @@
 """A run folder's lock, `config.json` and `env.json`."""
 
+import errno
 import json
 import platform
 import subprocess
@@ -9,7 +10,7 @@ from importlib.metadata import PackageNotFoundError, distribution, version
 from pathlib import Path
 from typing import Any
 
-from filelock import BaseFileLock, FileLock, Timeout
+from filelock import BaseFileLock, FileLock, SoftFileLease, Timeout
 
 from tta_lib._version import __version__
 from tta_lib.disk import claim, clear_killed_saves, read_json, write_json
@@ -17,13 +18,14 @@ from tta_lib.errors import InputError, RunError
 from tta_lib.models.devices import pick_device, pick_dtype
 from tta_lib.models.settings import ModelSettings
 
+LEASE_SECONDS = 30
+
 
 def lock(folder: Path) -> BaseFileLock:
-    """Become the folder's one writer. The system releases the lock when a process dies."""
+    """Become the folder's one writer."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        held = FileLock(folder / ".lock", timeout=0, thread_local=False)
-        held.acquire()
+        held = _acquired(folder)
     except Timeout:
         raise RunError(
             f"{folder} is already open for writing, by this process or another. Close it there first."
@@ -31,6 +33,19 @@ def lock(folder: Path) -> BaseFileLock:
     except OSError as error:
         raise RunError(f"Could not write to {folder}: {error.strerror or error}.") from error
     clear_killed_saves(folder)
+    return held
+
+
+def _acquired(folder: Path) -> BaseFileLock:
+    """The system releases a dead process's lock. Without `flock`, a lease runs out when nobody renews it."""
+    held: BaseFileLock = FileLock(folder / ".lock", thread_local=False, fallback_to_soft=False)
+    try:
+        held.acquire(timeout=0)
+    except OSError as error:
+        if error.errno != errno.ENOSYS:
+            raise
+        held = SoftFileLease(folder / ".lease", lease_duration=LEASE_SECONDS, thread_local=False)
+        held.acquire(timeout=1.5 * LEASE_SECONDS)
     return held
 
 

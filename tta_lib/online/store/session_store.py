@@ -102,7 +102,11 @@ class Store:
         self.release()
 
 
+def changes_until(number: int, changes: Mapping[int, Any]) -> list[tuple[int, Any]]:
+    return sorted(item for item in changes.items() if item[0] <= number)
+
+
 def position(event: Event, changes: Mapping[int, Any]) -> dict[str, Any]:
     """Names the weights after an event: by the journal up to it, and by what later events have revised there."""
-    earlier = sorted(item for item in changes.items() if item[0] <= event["n"])
+    earlier = changes_until(event["n"], changes)
     return {"n": event["n"], "crc": event.get("crc")} | ({"revised": digest(earlier)[:16]} if earlier else {})

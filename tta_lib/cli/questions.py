@@ -2,6 +2,8 @@
 
 import json
 import sys
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -64,21 +66,57 @@ def check(args: Arguments) -> None:
         print(check_examples(file, **options)[1].describe(args.all))
 
 
-@command(argument("model", "MODEL", "a hub name or folder"), FILE, LIMIT, SET, *READING, DATA_DIR)
+@command(
+    argument("model", "MODEL", "a hub name or folder"),
+    FILE,
+    argument("--out", "FILE", "write your rows and their answers as .csv, .xlsx, .jsonl or .parquet"),
+    LIMIT,
+    SET,
+    *READING,
+    DATA_DIR,
+)
 def predict(args: Arguments) -> None:
-    """print a model's answers as JSON"""
-    examples = read_questions(args, args.file)[: args.limit]
-
+    """print a model's answers as JSON, or write them beside your rows"""
     from tqdm import tqdm
 
+    from tta_lib.cli.answer_file import write_answers
+
+    reader = None
+
+    def answer(examples: list[Any], progress: Callable[..., Any] = list) -> list[Any]:
+        nonlocal reader
+        if reader is None:  # only once the file has proved readable
+            reader = _load_reader(args)
+            reader.warn_of_misfit(examples, args.file)
+        return reader.answer(progress(examples))
+
+    if args.out:
+        source, columns = _rows_and_columns(args)
+        out = Path(args.out).expanduser()
+        count = write_answers(source, out, answer, args.limit, columns, args.encoding, args.no_answer)
+        print(f"{args.out} holds {count:,} rows with their answers.")
+    else:
+        examples = read_questions(args, args.file)[: args.limit]
+        spans = answer(examples, partial(tqdm, unit="question", delay=2, leave=False))
+        print(json.dumps({example.id: span.text for example, span in zip(examples, spans, strict=True)}))
+
+
+def _load_reader(args: Arguments) -> Any:
     from tta_lib.models.reader import Reader
     from tta_lib.models.settings import ModelSettings
 
     given = ModelSettings.parse(pairs(args.set, "--set")).model_dump(exclude_unset=True)  # an export has its own
-    reader = Reader.load(args.model, new_head=False, **given)
-    reader.warn_of_misfit(examples, args.file)
-    spans = reader.answer(tqdm(examples, unit="question", delay=2, leave=False))
-    print(json.dumps({example.id: span.text for example, span in zip(examples, spans, strict=True)}))
+    return Reader.load(args.model, new_head=False, **given)
+
+
+def _rows_and_columns(args: Arguments) -> tuple[Any, dict[str, str]]:
+    """A named set or a part of a file has no rows of its own, so each question becomes one."""
+    from tta_lib.data.catalogue import file_and_part, is_named
+
+    if not is_named(args.file) and not file_and_part(args.file)[1]:
+        return args.file, pairs(args.columns, "--column")
+    examples = read_questions(args, args.file)
+    return [{"id": e.id, "question": e.question, "context": e.context, "answers": [*e.answers]} for e in examples], {}
 
 
 @command(FILE, argument("predictions", "PREDICTIONS", "the answers, from `tta predict`"), LIMIT, *READING, DATA_DIR)

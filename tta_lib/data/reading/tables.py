@@ -95,6 +95,7 @@ def _under_header(rows: Rows, columns: Columns, account: Account, sheet: str | N
     for name, count in Counter(plain(column) for column in header if columns.fitting(column)).items():
         if count > 1:
             raise InputError(f"two columns are named {name!r}; rename one")
+    names = [f"{name}.{header[:i].count(name)}" if name in header[:i] else name for i, name in enumerate(header)]
     for number, _ in top[:at]:
         account.add("noted", "above the header, taken for a title", f"{prefix}row {number}")
     for number, cells in chain(top[at + 1 :], rest):
@@ -106,7 +107,7 @@ def _under_header(rows: Rows, columns: Columns, account: Account, sheet: str | N
                 f"{where} has {len(cells)} cells but the header has {len(header)}; quote cells that hold the separator"
             )
         else:
-            yield where, dict(zip(header, cells + [""] * len(header), strict=False))
+            yield where, dict(zip(names, cells + [""] * len(header), strict=False))
 
 
 def from_workbook(file: IO[bytes], columns: Columns, account: Account, limit: int) -> Records:

@@ -29,7 +29,7 @@ _UNNAMED = "sheet "
 """With the file's name, it is the judge of the rows that name none."""
 _WHOSE = "put the judge's name in the judge column, or pass it as `judge`"
 _CELL_CHARACTERS = 32_000  # Excel's limit is 32,767
-_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def write_queries(path: PathLike, queries: Sequence[Query], seed: int, judge: str = "") -> Path:
@@ -64,7 +64,7 @@ def _excerpt(context: str, spans: list[Span]) -> str:
 
 
 def _inert(text: str) -> str:
-    return inert_cell(_NOT_IN_XML.sub("\ufffd", text)[:_CELL_CHARACTERS])
+    return inert_cell(NOT_IN_XML.sub("\ufffd", text)[:_CELL_CHARACTERS])
 
 
 def _write_workbook(rows: list[list[str]], path: Path) -> None:

@@ -1,15 +1,19 @@
-"""JupyterLab on localhost with one notebook open in Chromium. The browser tests and the panel's benchmark use it."""
+"""JupyterLab with a notebook open in Chromium, and `tta serve`, on localhost. Tests and benchmarks use them."""
 
+import json
 import os
+import re
 import secrets
 import shutil
 import socket
 import subprocess
 import sys
 import time
+import urllib.request
 from contextlib import contextmanager
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 QUIET = [
     "--disable-gpu",
     "--disable-quic",
@@ -17,6 +21,32 @@ QUIET = [
     "--disable-component-update",
     "--disable-sync",
 ]
+
+
+@contextmanager
+def served(*arguments):
+    """`tta serve`, with its process and its links by name. The owner's is under "Owner"."""
+    command = [sys.executable, "-m", "tta_lib", "serve", *map(str, arguments)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as server:
+        try:
+            links, printed = {}, ""
+            for line in server.stdout:
+                printed += line
+                links |= dict(re.findall(r"^(?:Judge )?(.+): (http://\S+)", line))
+                if line.startswith("Send each"):
+                    break
+            assert links, printed
+            yield server, links
+        finally:
+            server.kill()
+
+
+def call(link, **request):
+    """What a page does. Returns the query that it is to show, and the status."""
+    sent = urllib.request.Request(f"{link}act", json.dumps(request).encode(), {"Content-Type": "application/json"})
+    with DIRECT.open(sent, timeout=60) as response:
+        reply = json.load(response)
+    return reply["shown"], reply["status"]
 
 
 @contextmanager

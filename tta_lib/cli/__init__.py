@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 
 import tta_lib
-from tta_lib.cli import questions, report, runs, sessions
+from tta_lib.cli import judging, questions, report, runs, sessions
 from tta_lib.cli.arguments import COMMANDS
 from tta_lib.errors import TTAError
 
@@ -19,7 +19,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="tta", description=tta_lib.__doc__, epilog=manual)
     parser.add_argument("--version", action="version", version=tta_lib.__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    order = [module.__name__ for module in (runs, report, sessions, questions)]
+    order = [module.__name__ for module in (runs, report, judging, sessions, questions)]
     for function in sorted(COMMANDS, key=lambda each: order.index(each.__module__)):
         command = commands.add_parser(function.__name__, help=function.__doc__, description=function.__doc__)
         command.set_defaults(command=function)

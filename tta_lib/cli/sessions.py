@@ -22,6 +22,11 @@ from tta_lib.cli.questions import read_questions
 from tta_lib.errors import RunError
 
 RUN = argument("run", "RUN", "the session's folder")
+CREATING = (
+    repeated("--source", "MODEL", "for a new session; repeat it", dest="sources"),
+    argument("--method", "METHOD", "for a new session; default: challenger"),
+    SET,
+)
 REOPENING = (
     argument("--verdicts", "N", "the state after the Nth verdict", type=at_least(0)),
     repeated("--source", "MODEL", "the sources, if they have moved", dest="sources"),
@@ -37,25 +42,32 @@ def _open(args: Arguments, verdicts: int | None) -> Any:
     return Session.open(args.run, args.sources, method, read_only=True, verdicts=verdicts)
 
 
-@command(
-    RUN,
-    argument("log", "LOG", "the file of feedback"),
-    repeated("--source", "MODEL", "for a new session; repeat it", dest="sources"),
-    argument("--method", "METHOD", "for a new session; default: challenger"),
-    repeated("--word", "WORD=MEANING", "such as 5=right, 3=partly or 1=wrong; repeat it"),
-    SET,
-    *READING,
-)
-def learn(args: Arguments) -> None:
-    """learn from a log of feedback that another system collected"""
+def open_or_create(args: Arguments) -> Any:
     from tta_lib.online.methods.table import find_method
     from tta_lib.online.session import Session
 
     method, settings = find_method(args.method) if args.method else None, pairs(args.set, "--set")
     if method is None and not Path(args.run, "config.json").exists():
         method = find_method("challenger")
-    with Session.open(args.run, args.sources, method, **cast(Any, settings)) as session:
-        new = session.learn_from(args.log, words=pairs(args.word, "--word"), **reading(args))
+    return Session.open(args.run, args.sources, method, **cast(Any, settings))
+
+
+@command(
+    RUN,
+    argument("log", "FILE", "a filled-in sheet, or a log of feedback"),
+    repeated("--word", "WORD=MEANING", "such as 5=right, 3=partly or 1=wrong; repeat it"),
+    *CREATING,
+    *READING,
+)
+def learn(args: Arguments) -> None:
+    """learn from a filled-in sheet, or from a log of feedback that another system collected"""
+    from tta_lib.online.feedback.sheets import is_sheet
+
+    with open_or_create(args) as session:
+        if Path(args.log).expanduser().is_file() and is_sheet(args.log) and not (args.word or args.columns):
+            new = session.import_verdicts(args.log)
+        else:
+            new = session.learn_from(args.log, words=pairs(args.word, "--word"), **reading(args))
         session.flush()
         print(f"{new} new verdicts. {args.run} has {len(session.verdicts)} judged questions.")
 
@@ -80,7 +92,7 @@ def export(args: Arguments) -> None:
         if summary and summary.objection:  # so that the next export refuses it too, unless a writer has the folder
             with suppress(RunError), closing(Store(session.folder, session.settings, writable=True)) as store:
                 store.events()
-                store.append(session.ledger.findings())
+                store.append(session.ledger.objections_event())
         print(session.export(args.out, summary, which=args.which, force=args.force))
         waiting = len(session.verdicts) - session.learned
         if waiting and args.which != "passed":

@@ -1,5 +1,6 @@
 """What is exported is what was judged: the rules for an export, and its model card."""
 
+from collections import Counter
 from pathlib import Path
 from string import Template
 from typing import Any
@@ -15,6 +16,7 @@ from tta_lib.online.pool import Pool
 from tta_lib.online.review import Summary, standings
 from tta_lib.online.state import State
 from tta_lib.online.store.ledger import Ledger
+from tta_lib.revisions import DUEL
 
 _GET_PASSED = 'which="passed" (--which passed)'
 
@@ -71,6 +73,15 @@ def verification_report(model: Model, ledger: Ledger) -> str:
     return " ".join(sentences)
 
 
+def _model_labelled(ledger: Ledger) -> str:
+    judged = Counter((said["judge"], said["query"].startswith(DUEL)) for said in ledger.by_people if said.get("model"))
+    return "".join(
+        f"\n\nModel-labelled: in this session, the function {as_markdown(judge)} judged {judged[judge, False]} "
+        f"questions and {judged[judge, True]} duels of a verification."
+        for judge in dict.fromkeys(judge for judge, _ in judged)
+    )
+
+
 def model_card(model: Model, state: State, pool: Pool, summary: Summary | None) -> str:
     reader, names = model.reader, [pool.readers[arm].name for arm in model.arms]
     local = state.method.combine or any(Path(name).is_absolute() for name in names)
@@ -96,6 +107,7 @@ def model_card(model: Model, state: State, pool: Pool, summary: Summary | None) 
         rate=f"{reader.learning_rate:g}",
         seed=state.settings.seed,
         origin="a merge of these sources" if len(names) > 1 else "made from this source",
+        labelled=_model_labelled(state.ledger),
         standings="\n".join(rows),
         summary=as_markdown(str(summary)) if summary else "Not compared with the sources on labelled questions.",
         verification=as_markdown(verification_report(model, state.ledger)),

@@ -1,11 +1,13 @@
 """The one update loop: `ask`, then `tell`."""
 
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
 from typing import Any, Self
+
+from tqdm.auto import tqdm
 
 from tta_lib.data import metrics
 from tta_lib.data.example import Example, Span
@@ -13,7 +15,7 @@ from tta_lib.disk import PathLike
 from tta_lib.errors import InputError, RunError, TTAError
 from tta_lib.online import exporting, review, startup
 from tta_lib.online.duels import Duels, Model, Which
-from tta_lib.online.feedback import agreement, crediting, logs, sheets
+from tta_lib.online.feedback import agreement, crediting, functions, logs, sheets
 from tta_lib.online.learning import Learning
 from tta_lib.online.locking import Locks, uses_models, uses_records, writes_records
 from tta_lib.online.methods.definition import Method
@@ -25,10 +27,11 @@ from tta_lib.online.store.branching import branch
 from tta_lib.online.store.ledger import Ledger
 from tta_lib.online.store.session_store import Store
 from tta_lib.online.verification import Verification
-from tta_lib.revisions import VERDICT_EVENTS, Event, revised
+from tta_lib.revisions import DUEL, VERDICT_EVENTS, Event, revised
 from tta_lib.seeding import digest, rng
 
 log = logging.getLogger("tta_lib")
+_ASK_SIZE = 4  # questions for each choice of sources
 
 
 class Session:
@@ -180,7 +183,69 @@ class Session:
         startup.say_who_abstains([loaded.described], self.settings)
         return len(self.pool) - 1
 
+    def judge(
+        self,
+        examples: Iterable[Example],
+        function: functions.Judge,
+        count: int,
+        *,
+        name: str = "",
+        second_opinions: bool = False,
+        verify: bool = False,
+        against: Source | None = None,
+    ) -> int:
+        """Let a function, such as a language model, judge until it has judged `count` queries. Returns the new ones.
+
+        After an error, the same call goes on. A pair is asked in both orders, and is a tie if the verdicts differ.
+
+        Args:
+            examples: The questions. They need no answers.
+            function: Takes a question, its passage and a list of one or two answers, where "" is no answer. It returns
+                an index, `NEITHER`, `BOTH_RIGHT`, `BOTH_WRONG` or `SKIP`.
+            count: With those that this judge has judged before.
+            name: The judge's name in the journal and on the model card. By default it is the function's.
+            second_opinions: Begin with the queries that others have judged, so that `agreement` compares them.
+            verify: Judge up to `count` duels of a verification instead, until one can stop.
+            against: The model to beat, as for `verify`.
+        """
+        _require_count("count", count, 0)
+        questions, name = askable(examples), name or getattr(function, "__name__", type(function).__name__)
+        if verify:
+            self.verify(questions, 0, against=against)
+
+        def belongs(query: Query) -> bool:
+            return query.id in self.ledger.duels if verify else not query.id.startswith(DUEL)
+
+        def waiting() -> Iterator[Query]:
+            yield from filter(belongs, self.ledger.judged_by_others(name) if second_opinions else [])
+            while verify and not self.ledger.attempts[-1].test.can_stop and (duels := self.verify(questions)):
+                yield duels[0]
+            while not verify and (queries := self._at_hand(questions, 1)):
+                yield queries[-1]
+
+        own = {event["query"] for event in self.ledger.by_people if event.get("judge") == name}
+        before, new = sum(belongs(self.ledger.queries[query]) for query in own), 0
+        for query in tqdm(islice(waiting(), max(count - before, 0)), name, count, initial=before, delay=2):
+            event = self.ledger.verdict_event(query.id, functions.verdict_of(function, query), name)
+            self._write(event and event | {"model": True})
+            new += 1
+        return new
+
     # Sheets and logs
+
+    @uses_models
+    def write_sheet(self, examples: Iterable[Example], path: PathLike, count: int, judge: str = "") -> Path:
+        """Write `count` questions for a judge as .xlsx or .csv. Nobody else gets them until the sheet comes back."""
+        _require_count("count", count, 1)
+        sheets.require_new(path)
+        queries = self._at_hand(askable(examples), count)[-count:]  # an open panel shows the oldest
+        if not queries:
+            raise InputError("No question is left for a sheet. Add some to the file.")
+        if len(queries) < count:
+            log.warning("Only %d questions were left for the sheet.", len(queries))
+        written = sheets.write_queries(path, queries, self.sides_seed, judge)
+        self._write({"event": "sheet", "ids": [query.id for query in queries]})
+        return written
 
     @uses_records
     def export_pending(self, path: PathLike, judge: str = "", second_opinions: bool = False) -> Path:
@@ -529,6 +594,16 @@ class Session:
 
     def name_judge(self, name: str) -> None:
         self._write({"event": "judge", "name": name})
+
+    @uses_models
+    def _at_hand(self, examples: Sequence[Example], count: int) -> list[Query]:
+        """Ask until `count` queries wait for a judge, or no question is left."""
+        while True:
+            self.tie_identical()
+            with self.locks.records:
+                ready = self.ledger.at_hand()
+            if len(ready) >= count or not self.ask_new(examples, min(_ASK_SIZE, count - len(ready))):
+                return ready
 
     @writes_records
     def _end_batch(self) -> None:

@@ -24,7 +24,7 @@ class Agreement:
 
     def __str__(self) -> str:
         if not self.queries:
-            return "No question has been judged by two people."
+            return "No question has been judged by two judges."
         alpha = "undefined, as all verdicts are the same" if math.isnan(self.alpha) else f"{self.alpha:.2f}"
         disputed = len({row["query"] for row in self.disputed})
         return (

@@ -6,7 +6,9 @@ import threading
 from collections.abc import Sequence
 
 from tta_lib.data.example import Example
+from tta_lib.errors import InputError
 from tta_lib.online.pool import Source
+from tta_lib.online.queries import askable
 from tta_lib.online.session import Session
 
 AHEAD = 16  # questions; they must last while a base-size model takes a step
@@ -14,8 +16,24 @@ HELD_BACK = 2  # verdicts; undoing one that has been learned from means learning
 
 
 class Background:
-    def __init__(self, session: Session, examples: Sequence[Example], ask_size: int, against: Source | None) -> None:
-        self.session, self.examples, self.ask_size, self.against = session, examples, ask_size, against
+    def __init__(
+        self,
+        session: Session,
+        examples: Sequence[Example],
+        ask_size: int = 4,
+        against: Source | None = None,
+        new_questions: bool = False,
+        judges: int = 1,
+    ) -> None:
+        self.session, self.examples, self.ask_size, self.against = session, askable(examples), ask_size, against
+        self._others = judges - 1  # each holds a question that is ready for nobody else
+        self._unasked = -1, 0
+        asked = any(query.arms for query in session.ledger.queries.values())
+        if asked and not new_questions and self.unasked() == len(self.examples) > 0:
+            raise InputError(
+                f"{session.folder} holds a session on other questions. Choose another `folder`, or set "
+                "new_questions=True (--new-questions) to go on with these."
+            )
         self.error: Exception | None = None
         latest = session.verification
         self.verifying = bool(latest and not latest.can_stop and latest.verdicts == len(session.verdicts))
@@ -33,6 +51,13 @@ class Background:
     @property
     def freezing(self) -> bool:
         return self.verifying and not self._frozen
+
+    def unasked(self) -> int:
+        ledger = self.session.ledger
+        used = len(ledger.pending) + len(ledger.choices)
+        if self._unasked[0] != used:
+            self._unasked = used, len(list(ledger.unasked(self.examples)))
+        return self._unasked[1]
 
     def verify(self, on: bool) -> None:
         self._frozen, self.duels_left, self.verifying = False, True, on
@@ -62,9 +87,11 @@ class Background:
         session.tie_identical()
         if self.verifying:
             return self._draw_duel()
-        ready, recent = len(session.pending) - len(session.waiting_duels()), session.ledger.by_people[-HELD_BACK:]
+        with session.locks.records:
+            ready, recent = len(session.ledger.at_hand()), session.ledger.by_people[-HELD_BACK:]
         # The first answers come one by one, as someone is waiting for them.
-        if ready <= AHEAD - min(self.ask_size, AHEAD) and session.ask_new(self.examples, min(self.ask_size, ready + 1)):
+        lacking = ready - self._others <= AHEAD - min(self.ask_size, AHEAD)
+        if lacking and session.ask_new(self.examples, min(self.ask_size, ready + 1)):
             return True
         return session.learn_some(before=recent[0]["n"] if recent and ready else float("inf"))
 
@@ -74,7 +101,8 @@ class Background:
             session.verify((), 0, again=session.changed_since_verified(), against=self.against)
             self._frozen = True
         waiting, drawn = len(session.waiting_duels()), len(session.ledger.queries)
-        if waiting >= AHEAD // 2 or not self.duels_left or session.ledger.attempts[-1].test.outcome != "undecided":
+        decided = session.ledger.attempts[-1].test.outcome != "undecided"
+        if decided or waiting - self._others >= AHEAD // 2 or not self.duels_left:
             return False
         session.verify(self.examples, waiting + min(self.ask_size, waiting + 1))
         self.duels_left = len(session.ledger.queries) > drawn

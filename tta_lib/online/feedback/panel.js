@@ -54,6 +54,8 @@ function selectedIn(passage) {
 const many = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 
 function standings(status) {
+  const count = make("p", "", "", make("b", "", `${many(status.verdicts, "verdict")} in`), `, ${many(status.left, "question")} left`);
+  if (!status.models) return [count, make("p", "tta-note", `You judge as ${status.judge}.`)]; // on a page
   const rows = status.models.map((model, arm) => {
     const bar = make("div", "", "");
     bar.style.cssText = `margin-left:${100 * model.low}%;width:${Math.max(100 * (model.high - model.low), 2)}%`;
@@ -67,19 +69,21 @@ function standings(status) {
     parts && `Model ${status.merged[0] + 1} is now a merge of ${parts}.`,
     status.ties && `${status.ties} of the verdicts were ties without asking you, as both answers were the same.`,
     status.lag ? `Learning is ${many(status.lag, "verdict")} behind. An export waits for it.` : "Learning is up to date.",
+    ...(status.notes ?? []),
   ];
-  return [
-    make("p", "", "", make("b", "", `${many(status.verdicts, "verdict")} in`), `, ${many(status.left, "question")} left`),
-    ...rows, ...notes.filter(Boolean).map((note) => make("p", "tta-note", note)),
-  ];
+  return [count, ...rows, ...notes.filter(Boolean).map((note) => make("p", "tta-note", note))];
 }
 
-function render({ model, el }) {
+function render({
+  model, el,
+  lostText = "This panel has lost its kernel. Your verdicts are saved: run the cells again to go on.",
+  busyText = "The kernel is busy with another cell. Your verdict waits for it.",
+}) {
   const [question, answers, verdicts, passage, message, banner, side] = [
     ["h3", "tta-question"], ["div", "tta-answers"], ["div", "tta-row"], ["div", "tta-passage"], ["p", "tta-message"],
     ["p", "tta-banner"], ["div", "tta-standings"],
   ].map(([tag, name]) => make(tag, name));
-  const typed = Object.assign(make("input", "tta-typed"), { placeholder: "Select the right answer in the passage, or type it" });
+  const typed = Object.assign(make("input", "tta-typed"), { placeholder: "Select the right answer in the passage, or type it", maxLength: 2000 });
   const name = Object.assign(make("input", "tta-name"), { placeholder: "your name" });
   const second = Object.assign(make("input", ""), { type: "checkbox" });
   const last = make("span", "tta-note");
@@ -130,8 +134,8 @@ function render({ model, el }) {
   const people = make("div", "tta-people", "", make("label", "", "Judge ", name),
     make("label", "", "", second, " Give second opinions first"));
   const root = make("div", "tta-panel tex2jax_ignore mathjax_ignore", "", banner,
-    make("div", "tta-main", "", verification, question, answers, verdicts, passage, corrections, message, make("div", "tta-row", "", undo, skipped, unfold, last)),
-    make("div", "tta-side", "", side, make("div", "tta-row", "", verify), people, make("p", "tta-note tta-hint", "Click the panel to use the keys.")));
+    make("div", "tta-main", "", verification, question, answers, verdicts, passage, corrections, message, make("div", "tta-row tta-back", "", undo, skipped, unfold, last)),
+    make("div", "tta-side", "", side, make("div", "tta-row tta-verify", "", verify), people, make("p", "tta-note tta-hint", "Click the panel to use the keys.")));
   root.tabIndex = 0;
   question.dir = passage.dir = "auto";
   message.role = banner.role = "alert";
@@ -177,7 +181,8 @@ function render({ model, el }) {
       unfold.hidden = !passage.querySelector(".tta-fold");
     }
     const done = status.verifying && status.verification.done;
-    const idle = status.ended ? "" : done ? status.verification.text : status.left ? "The models are answering…" : "No questions are left.";
+    const waiting = status.idle ?? (status.left ? "The models are answering…" : "No questions are left.");
+    const idle = status.ended ? "" : done ? status.verification.text : waiting;
     if (question.textContent !== (shown.question ?? idle)) question.textContent = shown.question ?? idle;
     corrections.hidden = passage.hidden = !shownId;
     undo.disabled = !status.last;
@@ -196,9 +201,8 @@ function render({ model, el }) {
 
   function watch() {
     const now = performance.now();
-    const dead = model.get("status").ended ||
-      (now - lastHeard > SILENT_MS && "This panel has lost its kernel. Your verdicts are saved: run the cells again to go on.");
-    const busy = waitingSince !== null && now - waitingSince > 1500 && "The kernel is busy with another cell. Your verdict waits for it.";
+    const dead = model.get("status").ended || (now - lastHeard > SILENT_MS && lostText);
+    const busy = waitingSince !== null && now - waitingSince > 1500 && busyText;
     banner.textContent = dead || busy || "";
     root.classList.toggle("tta-dead", Boolean(dead));
   }

@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from tta_lib.data.example import NO_ANSWER, Span
@@ -32,12 +33,17 @@ _CELL_CHARACTERS = 32_000  # Excel's limit is 32,767
 NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
-def write_queries(path: PathLike, queries: Sequence[Query], seed: int, judge: str = "") -> Path:
+def require_new(path: PathLike) -> Path:
     path = Path(path).expanduser()
     if path.suffix.lower() not in (".csv", ".xlsx"):
         raise InputError(f"Name the sheet .xlsx or .csv, not {path.name}.")
     if path.exists():
         raise InputError(f"{path} exists and may hold verdicts. Choose another name, or remove it first.")
+    return path
+
+
+def write_queries(path: PathLike, queries: Sequence[Query], seed: int, judge: str = "") -> Path:
+    path = require_new(path)
     rows = [list(HEADER)] + [[_inert(cell) for cell in _row(query, seed, judge)] for query in queries]
     with written_aside(path) as scratch:
         if path.suffix.lower() == ".xlsx":
@@ -90,6 +96,13 @@ def _write_workbook(rows: list[list[str]], path: Path) -> None:
             sheet.add_data_validation(drop_down)
     sheet.freeze_panes = "A2"
     book.save(path)
+
+
+def is_sheet(path: PathLike) -> bool:
+    """Whether it has the columns of a sheet that the kit wrote. Another system's log has none for hints."""
+    with suppress(InputError), account_of(path) as account:
+        return any(read_rows(path, Columns(_FIELDS, required=("id", "verdict", "allowed")), account))
+    return False
 
 
 def read_sheet(path: PathLike, ledger: Ledger, seed: int, judge: str = "") -> list[Event]:

@@ -35,7 +35,7 @@ def until_verdict(events: list[Event], count: int | None) -> list[Event]:
     for event in revised(events)[0]:
         whole.apply(event)
     if whole.objections:
-        later.append(whole.findings())
+        later.append(whole.objections_event())
     return events[:end] + [{"n": number, **event} for number, event in enumerate(later, end)]
 
 

@@ -39,6 +39,8 @@ class Ledger:
         """By their fingerprint, the weights that were shown to be worse, and how."""
         self.typed_judge = ""
         """The last name that was typed into a panel."""
+        self.on_sheets: dict[str, int] = {}
+        """The queries that are out on a sheet, each with the number of the sheet's event."""
         self._passages: list[str] = []
         self._passage_numbers: dict[str, int] = {}
 
@@ -51,9 +53,14 @@ class Ledger:
     def last_passed(self) -> Attempt | None:
         return next((attempt for attempt in reversed(self.attempts) if attempt.test.outcome == "preferred"), None)
 
-    def findings(self) -> Event:
+    def objections_event(self) -> Event:
         """Tells another journal, or an earlier state, which weights were found worse."""
-        return {"event": "findings", "objections": self.objections, "fingerprints": self.fingerprints}
+        return {"event": "objections", "objections": self.objections, "fingerprints": self.fingerprints}
+
+    def at_hand(self) -> list[Query]:
+        """The pending queries that can be handed to a judge while adapting."""
+        waiting = (query for query in self.pending.values() if query.id not in self.on_sheets)
+        return [query for query in waiting if not query.id.startswith(DUEL) and not query.identical]
 
     def apply(self, event: Event) -> None:
         if event.get("place"):
@@ -71,13 +78,15 @@ class Ledger:
                 self.merged = tuple(event["arms"])
             case "note":
                 self.notes.append(event["content"])
+            case "sheet":
+                self.on_sheets |= dict.fromkeys(event["ids"], event["n"])
             case "judge":
                 self.typed_judge = event["name"]
             case "summary":
                 self.summary_objection = event["objection"]
                 if event["objection"]:
                     self.objections[event["fingerprint"]] = event["objection"]
-            case "findings":
+            case "objections":
                 self.objections |= event["objections"]
                 self.fingerprints |= event["fingerprints"]
             case kind if kind not in ("flush", "fine_tune", "merge", "source", "undo"):
@@ -134,6 +143,8 @@ class Ledger:
         query = event["query"]
         verdict = self.verdict_of({"query": query, "judge": event.get("judge", ""), **event.get("counted", event)})
         self.pending.pop(query, None)
+        if event.get("sheet") and query in self.on_sheets:  # it has come back, and its empty rows are free again
+            self.on_sheets = {each: sheet for each, sheet in self.on_sheets.items() if sheet != self.on_sheets[query]}
         self.said.setdefault(query, []).append(event)
         if event["event"] == "verdict" and not event.get("automatic"):
             self.by_people.append(event)

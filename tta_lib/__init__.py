@@ -14,6 +14,7 @@ _HOMES = {
     "models.reader": ["Reader", "Lesson", "Fit"],
     "online.feedback.agreement": ["Agreement"],
     "online.feedback.panel": ["FeedbackPanel"],
+    "online.methods.arbiter": ["Findings"],
     "online.methods.definition": ["Method", "Merger"],
     "online.methods.policies": ["Policy", "UCB", "CoUCB"],
     "online.queries": ["Query", "Verdict", "NEITHER", "BOTH_RIGHT", "BOTH_WRONG", "SKIP"],
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
     from tta_lib.models.reader import Reader as Reader
     from tta_lib.online.feedback.agreement import Agreement as Agreement
     from tta_lib.online.feedback.panel import FeedbackPanel as FeedbackPanel
+    from tta_lib.online.methods.arbiter import Findings as Findings
     from tta_lib.online.methods.definition import Merger as Merger
     from tta_lib.online.methods.definition import Method as Method
     from tta_lib.online.methods.policies import UCB as UCB

@@ -12,6 +12,7 @@ METHODS = {
     "ucb-preference": "UCB with preference",
     "co-ucb-no-collab": "Co-UCB, no collaboration",
     "co-ucb": "Co-UCB",
+    "arbiter": "Arbiter",
     "challenger": "Challenger",
     "challenger-robust": "Robust Challenger",
     "gold": "Gold labels (oracle)",
@@ -31,7 +32,7 @@ METHODS = {
 # Names that only lose their capitals and spaces in a file.
 _PROPER = (
     "MiniLM, SpanBERT, SQuAD, NQ, NewsQA, Amazon, Reddit, PolicyQA, New Wiki, HotpotQA, TriviaQA, SearchQA, BioASQ, "
-    "IMDb, Amazon DVD, SNLI, MedNLI, QAMR, QA, NLI"
+    "IMDb, Amazon DVD, SNLI, MedNLI, QAMR, SubjQA, QA, NLI"
 )
 _LABELS = {
     **METHODS,

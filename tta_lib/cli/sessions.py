@@ -70,6 +70,8 @@ def learn(args: Arguments) -> None:
             new = session.learn_from(args.log, words=pairs(args.word, "--word"), **reading(args))
         session.flush()
         print(f"{new} new verdicts. {args.run} has {len(session.verdicts)} judged questions.")
+        if findings := session.findings():
+            print(findings)
 
 
 @command(

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
-from tta_lib.data import demo, qa_from_hf, qamr
+from tta_lib.data import demo, qa_from_hf, qamr, subjqa
 from tta_lib.data.downloads import fetch
 from tta_lib.data.example import Example
 from tta_lib.data.load import check_examples, is_local, load_examples
@@ -27,8 +27,13 @@ POOLED = {
     "xquad-zh": ("qa/xquad.zh.json",),
     "qamr": qamr.FILES,
     "qa-from-hf": qa_from_hf.FILES,
+    "subjqa": subjqa.FILES,
 }
-OWN_READERS: dict[str, Callable[..., list[Example]]] = {"qamr": qamr.read, "qa-from-hf": qa_from_hf.read}
+OWN_READERS: dict[str, Callable[..., list[Example]]] = {
+    "qamr": qamr.read,
+    "qa-from-hf": qa_from_hf.read,
+    "subjqa": subjqa.read,
+}
 # Sets with official train and dev files.
 MRQA = {
     "mrqa-squad": "SQuAD",

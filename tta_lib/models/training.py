@@ -31,18 +31,20 @@ def fine_tune(
     batch_size: int,
     warmup: float = 0.0,
     folder: Path | None = None,
+    key: Any = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> list[float]:
     """Train on shuffled batches with a rate that rises over the `warmup` share and then falls to zero.
 
-    With a `folder`, training checkpoints there and resumes from there. Returns the loss of each step.
+    With a `folder`, training checkpoints there and resumes from there. A `key` names these items: the last step is then
+    kept too, and a checkpoint with another key is ignored. Returns the loss of each step.
     """
     if not items:
         raise InputError("There is nothing to train on: no example has an answer inside its passage.")
     peak, per_epoch = learner.learning_rate, math.ceil(len(items) / batch_size)
     total, rising = epochs * per_epoch, int(warmup * epochs * per_epoch)
     losses: list[float] = []
-    if folder and (earlier := checkpoint.read(folder)):
+    if folder and (earlier := checkpoint.read(folder, lambda position: position.get("key") == key)):
         earlier.restore([learner])
         losses = earlier.position["losses"]
     saved, order = time.monotonic(), None
@@ -55,8 +57,8 @@ def fine_tune(
         losses.append(learner.learn([items[index] for index in order[batch * batch_size : (batch + 1) * batch_size]]))
         if progress:
             progress(step + 1, total)
-        if folder and time.monotonic() - saved > CHECKPOINT_SECONDS:
-            checkpoint.save(folder, [learner], {"losses": losses})
+        if folder and (time.monotonic() - saved > CHECKPOINT_SECONDS or (key and step + 1 == total)):
+            checkpoint.save(folder, [learner], {"losses": losses, "key": key})
             saved = time.monotonic()
     learner.optimiser.param_groups[0]["lr"] = peak
     return losses

@@ -1,6 +1,6 @@
 """Which model is meant, its frozen copy for a verification, and its blind duels with the model to beat."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import islice
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -18,6 +18,15 @@ from tta_lib.revisions import DUEL, Event
 from tta_lib.seeding import digest, rng
 
 Which = Literal["latest", "passed"] | None
+
+
+class Adapted(NamedTuple):
+    """The model that a session has made of its verdicts."""
+
+    arm: int
+    reader: Reader
+    position: Any
+    """Names what it has learned from."""
 
 
 class Model(NamedTuple):
@@ -47,8 +56,7 @@ class Duels:
             self._named[against] = self.pool.load(against).described
         return self._named[against]
 
-    def model(self, which: Which, state: State, position: dict[str, Any] | None) -> Model:
-        """`position` is that of the pool's weights."""
+    def model(self, which: Which, state: State, adapted: Callable[[], Adapted]) -> Model:
         if which == "passed":
             passed = state.ledger.last_passed
             if passed is None:
@@ -56,8 +64,8 @@ class Duels:
             return Model(self._required(passed), passed.test.fingerprint, passed.arms, passed.test.verdicts)
         if which not in (None, "latest"):
             raise unknown("model", which, ("latest", "passed"))
-        arm = state.best()
-        reader, place = self.pool[arm], digest(state.settings.identity(), arm, position)[:16]
+        arm, reader, position = adapted()
+        place = digest(state.settings.identity(), arm, position)[:16]
         own = served_fingerprint(reader)
         fingerprint = state.ledger.fingerprints.get(place, own)
         if fingerprint != own:

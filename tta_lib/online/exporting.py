@@ -82,7 +82,7 @@ def _model_labelled(ledger: Ledger) -> str:
     )
 
 
-def model_card(model: Model, state: State, pool: Pool, summary: Summary | None) -> str:
+def model_card(model: Model, state: State, pool: Pool, summary: Summary | None, findings: str) -> str:
     reader, names = model.reader, [pool.readers[arm].name for arm in model.arms]
     local = state.method.combine or any(Path(name).is_absolute() for name in names)
     base_model: Any = names if len(names) > 1 else names[0]
@@ -109,6 +109,7 @@ def model_card(model: Model, state: State, pool: Pool, summary: Summary | None) 
         origin="a merge of these sources" if len(names) > 1 else "made from this source",
         labelled=_model_labelled(state.ledger),
         standings="\n".join(rows),
+        findings=f"\n{as_markdown(findings)}\n" if findings else "",
         summary=as_markdown(str(summary)) if summary else "Not compared with the sources on labelled questions.",
         verification=as_markdown(verification_report(model, state.ledger)),
         window_tokens=reader.cutter.size,

@@ -87,6 +87,22 @@ class Verdict:
         return replace(self, query=self.query.turned(), choice=choice)
 
 
+Ranking = tuple[tuple[int, int, float], ...]
+"""The start, end and probability of a source's best spans, best first."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """What the frozen sources make of a question."""
+
+    example: Example
+    """The question and its passage."""
+    rankings: tuple[Ranking, ...]
+    """One for each source."""
+    after: int = field(default=0, compare=False)
+    """How many verdicts the session had when it first read the question."""
+
+
 def askable(examples: Iterable[Example]) -> list[Example]:
     """The examples without their gold answers."""
     listed = list(examples) if isinstance(examples, Iterable) else None

@@ -13,8 +13,9 @@ from tta_lib.data import metrics
 from tta_lib.data.example import Example, Span
 from tta_lib.disk import PathLike
 from tta_lib.errors import InputError, RunError, TTAError
+from tta_lib.names import public_name
 from tta_lib.online import exporting, review, startup
-from tta_lib.online.duels import Duels, Model, Which
+from tta_lib.online.duels import Adapted, Duels, Model, Which
 from tta_lib.online.feedback import agreement, crediting, functions, logs, sheets
 from tta_lib.online.learning import Learning
 from tta_lib.online.locking import Locks, uses_models, uses_records, writes_records
@@ -26,6 +27,7 @@ from tta_lib.online.state import State
 from tta_lib.online.store.branching import branch
 from tta_lib.online.store.ledger import Ledger
 from tta_lib.online.store.session_store import Store
+from tta_lib.online.teaching import Teaching
 from tta_lib.online.verification import Verification
 from tta_lib.revisions import DUEL, VERDICT_EVENTS, Event, revised
 from tta_lib.seeding import digest, rng
@@ -43,6 +45,7 @@ class Session:
         self.sides_seed = sides_seed
         self.background: Any = None
         self._duels, self._warned = Duels(pool, store.folder), {""}
+        self._teaching = Teaching(pool, store.folder)
 
     @classmethod
     def open(
@@ -62,7 +65,7 @@ class Session:
             folder: Where the session is kept.
             sources: Hub names, model folders or `Reader`s. A resume needs them only if they have moved.
             method: A built-in method's name, or your own `Method`. A new session takes `co-ucb` by default.
-            read_only: Take no lock and write nothing.
+            read_only: Take no lock and write nothing, except that the arbiter keeps the student that it trains.
             verdicts: Open the state after this many verdicts, read-only.
             experiment: Stored with the settings. It must be the same on a resume.
             **settings: Any session setting.
@@ -95,9 +98,7 @@ class Session:
         self._merge_if_due()
         with self.locks.records:
             arms = self.state.select()
-        learns_next = self.method.learns and not self.settings.offline and not self.background
-        rankings = [self.pool[arm].propose(questions, self.method.depth, keep=learns_next) for arm in arms]
-        offers = [self.method.show(spans) for spans in zip(*rankings, strict=True)]
+        offers = self._offers(questions, arms)
         event = self.ledger.ask_event(arms, questions, offers)
         for item in event["queries"]:
             if shuffle and len(item["candidates"]) == 2 and rng(self.settings.seed, item["id"], "order").integers(2):
@@ -106,10 +107,20 @@ class Session:
         return [self.ledger.queries[item["id"]] for item in event["queries"]]
 
     @uses_models
-    def ask_new(self, examples: Iterable[Example], count: int) -> list[Query]:
-        """`ask` the first `count` examples that this session has not asked."""
+    def ask_new(
+        self, examples: Iterable[Example], count: int, shuffle: bool = True, hurry: bool = False
+    ) -> list[Query]:
+        """`ask` the first `count` examples that this session has not asked.
+
+        The arbiter reads three times as many, or in a `hurry` no more, and asks the most doubtful that it has read.
+        """
         _require_count("count", count, 0)
-        return self.ask(islice(self.ledger.unasked(examples), count))
+        if not self.method.teacher:
+            return self.ask(islice(self.ledger.unasked(examples), count), shuffle)
+        unasked = list(self.ledger.unasked(examples))
+        unread = (example for example in unasked if not self.ledger.has_read(example))
+        self._read(askable(islice(unread, count if hurry else count * self.method.reads)))
+        return self.ask(self._teaching.most_doubtful(self.state, unasked, count), shuffle)
 
     @writes_records
     def tell(self, query_id: str, choice: int | Choice, judge: str = "") -> None:
@@ -154,7 +165,7 @@ class Session:
         """Train the chosen model on the whole journal: the second half of the offline mode."""
         _require_count("epochs", epochs, 1)
         self.catch_up()
-        event = {"event": "fine_tune", "epochs": epochs, "arm": self.best()}
+        event = {"event": "fine_tune", "epochs": epochs, "arm": self.leader()}
         # It is logged only once it is done, so that an interrupted call can simply be made again.
         self.learning.torn = True
         self.state.fine_tuning(event)(self.pool)
@@ -176,7 +187,8 @@ class Session:
             if all(known[key] == loaded.described[key] for key in ("fingerprint", "tokenizer")):
                 return arm
         try:
-            self._commit({"event": "source", "source": loaded.described})
+            read = self._teaching.read_by(loaded.reader, self.state)
+            self._commit({"event": "source", "source": loaded.described, **read})
         finally:
             if self.policy.arms > len(self.pool):  # also if an interruption came after the event was written
                 self.pool.add(loaded)
@@ -294,7 +306,9 @@ class Session:
         with self.locks.records:
             rows = crediting.unknown_rows(rows, self.ledger)
         self.catch_up()
-        self._write(*crediting.with_answers(rows, self.pool))
+        if self.method.teacher:
+            self._read([Example("", row["question"], row["passage"]) for row in rows])
+        self._write(*(rows if self.method.teacher else crediting.with_answers(rows, self.pool)))
         return len(rows)
 
     # How it stands
@@ -351,10 +365,15 @@ class Session:
         """Whether it takes no more verdicts, as it was closed or is read-only."""
         return not self.store.writable
 
-    @uses_records
     def best(self) -> int:
         """The arm that `answer` and `export` use. After a log or a late source, it has the best evidence."""
-        return self.state.best()
+        return self._adapted().arm if self.method.teacher else self.leader()
+
+    @uses_models
+    def findings(self) -> Any:
+        """What the arbiter has learned of the judge and the sources, as `Findings`. Other methods give `None`."""
+        names = [public_name(reader.name) for reader in self.pool.readers]
+        return self._teaching.teacher(self.state).findings(names) if self.method.teacher else None
 
     @uses_records
     def standings(self) -> list[review.Standing]:
@@ -371,7 +390,7 @@ class Session:
         """The adapted model's answer to each example. Nothing is logged or learned."""
         self.catch_up()
         if self.method.combine != "votes":
-            return self.pool[self.best()].answer(examples)
+            return self._adapted().reader.answer(examples)
         rankings = [self.pool[arm].rank(examples, self.method.depth) for arm in range(len(self.pool))]
         return [self.method.show(spans)[0] for spans in zip(*rankings, strict=True)]
 
@@ -458,14 +477,13 @@ class Session:
         self._require_one_model("export")
         model = self._model(which)
         exporting.require_fit(model, self.state, self.pool, summary, which, force)
-        return model.reader.save(folder, exporting.model_card(model, self.state, self.pool, summary))
+        return model.reader.save(folder, self._card(model, summary))
 
     @uses_models
     def export_name(self, summary: review.Summary | None = None, which: Which = None) -> str:
         """A folder name that changes whenever the export would."""
         model = self._model(which)
-        card = exporting.model_card(model, self.state, self.pool, summary)
-        return f"after-{model.verdicts}-verdicts-{digest(model.fingerprint, card)[:6]}"
+        return f"after-{model.verdicts}-verdicts-{digest(model.fingerprint, self._card(model, summary))[:6]}"
 
     def rewind(self, verdicts: int | None, to: PathLike, **settings: Any) -> Self:
         """A new session in the folder `to`, from the first `verdicts` verdicts. This one stays as it is.
@@ -605,6 +623,31 @@ class Session:
             if len(ready) >= count or not self.ask_new(examples, min(_ASK_SIZE, count - len(ready))):
                 return ready
 
+    @uses_records
+    def leader(self) -> int:
+        return self.state.best()
+
+    @uses_models
+    def _adapted(self) -> Adapted:
+        """The one model that `answer`, `summary`, `verify` and `export` mean."""
+        if self.method.teacher:
+            return self._teaching.student(self.state)
+        arm = self.leader()
+        return Adapted(arm, self.pool[arm], self.learning.position)
+
+    def _offers(self, questions: Sequence[Example], arms: Sequence[int]) -> list[Sequence[Span]]:
+        if self.method.teacher:
+            self._read(questions)
+            teacher = self._teaching.teacher(self.state)
+            return [teacher.show(self.ledger.reading(question)) for question in questions]
+        learns_next = self.method.learns and not self.settings.offline and not self.background
+        rankings = [self.pool[arm].propose(questions, self.method.depth, keep=learns_next) for arm in arms]
+        return [self.method.show(spans) for spans in zip(*rankings, strict=True)]
+
+    def _read(self, questions: Sequence[Example]) -> None:
+        for event in self._teaching.read(self.state, questions):
+            self._write(event)
+
     @writes_records
     def _end_batch(self) -> None:
         if self.state.batched < len(self.verdicts) and not self.settings.offline:
@@ -612,7 +655,10 @@ class Session:
 
     def _model(self, which: Which = None) -> Model:
         self.catch_up()
-        return self._duels.model(which, self.state, self.learning.position)
+        return self._duels.model(which, self.state, self._adapted)
+
+    def _card(self, model: Model, summary: review.Summary | None) -> str:
+        return exporting.model_card(model, self.state, self.pool, summary, str(self.findings() or ""))
 
     def _require_one_model(self, verb: str) -> None:
         if self.method.combine == "votes":

@@ -51,6 +51,8 @@ def opened(
         if chosen.combine == "weights":
             pool.merge_all()
         state = State(settings, chosen, min(len(pool), len(config["sources"])) if config else len(pool))
+        if chosen.teacher:
+            chosen.teacher(len(pool), [])  # it may refuse a parameter, which must then not be stored
         if config is None:
             config = {"method": chosen.name, "settings": settings.model_dump(), "sources": pool.described}
             store.create(config | {"experiment": experiment})

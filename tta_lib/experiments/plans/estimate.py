@@ -75,6 +75,8 @@ def estimate(run: Run) -> Estimate:
         read = load_of(settings, settings.stream, settings.stream_length, settings.unit == "window")
         readers, points = method.passes(len(models)), settings.evaluations + len(settings.evaluate_at)
         passes = [(read, 1.8 * readers), (scored[0], points if readers else 1)]
+        if method.teacher:  # every source reads, and each point of the curve has its own student
+            passes[0] = (read, method.reads * (len(models) + 3 * points))
         held = [largest] if method.oracle else models
         learning, disk = held if method.learns else [], 5 * read.tokens + 400 * read.instances
     else:

@@ -27,7 +27,7 @@ class Adaptation(RunSettings, SessionSettings):
     dev: str
     """Labelled questions for the F1 curve. No method sees them; oracle methods start from their best source."""
     stream_length: int = Field(default=0, ge=0)
-    """Instances in the shuffled stream; 0 for all."""
+    """Instances in the shuffled stream; 0 for all. The arbiter asks so many of a stream three times as long."""
     dev_size: int = Field(default=0, ge=0)
     """Dev questions to score, the same for every seed; 0 for all."""
     evaluations: int = Field(default=4, ge=1)
@@ -42,7 +42,8 @@ class Adaptation(RunSettings, SessionSettings):
     """What an instance of the stream is."""
     user: Judge = "index"
     """The user prefers more overlap in position, a higher F1 of the text, or only an exactly right answer. `lenient`
-    errs as people do: it is a simulation fitted to 274 ratings."""
+    errs as people do: it is a simulation fitted to 274 ratings. `wordy` often takes the longer answer, and `random`
+    ignores the answers."""
     names_ties: bool = False
     """The user says "both right" or "both wrong" where a tie is one of those."""
     correction_rate: float = Field(default=0.0, ge=0, le=1)

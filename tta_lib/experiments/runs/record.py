@@ -20,6 +20,7 @@ from tta_lib.experiments.runs.base import RunSettings
 from tta_lib.experiments.runs.inputs import model_hash
 from tta_lib.models import checkpoint
 from tta_lib.online.store import run_folder
+from tta_lib.online.teaching import STUDENT
 
 SUMMARY, NOTEBOOK = "summary.json", "notebook.ipynb"
 
@@ -106,6 +107,7 @@ class Record:
         if not keep_checkpoint:
             for folder in settings.checkpoint_folders():
                 disk.remove(folder, checkpoint.NAME)
+            disk.remove(settings.folder / STUDENT, checkpoint.NAME)
 
 
 @contextmanager

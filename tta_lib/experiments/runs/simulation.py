@@ -39,9 +39,13 @@ class Simulation:
         self.arms = [self.best_source] if self.method.oracle else list(range(len(settings.sources)))
         """The place among the sources of each that the method gets."""
         self.sources = [settings.sources[source] for source in self.arms]
+        self._drawn = settings.stream_length * self.method.reads
         self.stream = self._stream(domains)
-        self.length = len(self.stream) if self.method.learns or self.method.uses_feedback else 0
-        """How much of the stream the method has a use for."""
+        self.gold = {example.without_gold(): example for example in self.stream}
+        """The labelled question for each query's `example`."""
+        self._budget = min(settings.stream_length, len(self.stream)) or len(self.stream)
+        self.length = self._budget if self.method.learns or self.method.uses_feedback else 0
+        """How many verdicts the method has a use for."""
         self.fingerprints = {
             "dev_fingerprint": fingerprint(self.dev),
             "stream_fingerprint": digest([fingerprint(domain) for domain in domains], self._drawn_by())[:16],
@@ -65,11 +69,11 @@ class Simulation:
         if not then:
             return first
         if settings.drift == "mix":
-            return splits.mix(first, then[0], settings.stream_length, settings.seed)
-        return splits.switch(first, then[0], settings.stream_length)
+            return splits.mix(first, then[0], self._drawn, settings.seed)
+        return splits.switch(first, then[0], self._drawn)
 
     def _questions(self, examples: list[Example]) -> list[Example]:
-        return self.settings.draw(examples, self.settings.stream_length, self.settings.seed, "stream")
+        return self.settings.draw(examples, self._drawn, self.settings.seed, "stream")
 
     def _windows(self, examples: list[Example]) -> list[Example]:
         """A sample of all windows. Only those that are drawn are cut."""
@@ -95,6 +99,15 @@ class Simulation:
         data = {"stream_fingerprint": fingerprint(self.stream), "dev_fingerprint": fingerprint(self.dev)}
         return {"experiment": self.settings.identity() | data, **self.settings.part(SessionSettings)}
 
+    def ask(self, session: Session) -> None:
+        """The next batch: in the stream's order, unless the method picks its own questions."""
+        done = len(session.verdicts)
+        count = min(self.settings.batch_size, self.length - done)
+        if self.method.teacher:
+            session.ask_new(self.stream, count, shuffle=False)
+        else:
+            session.ask(self.stream[done : done + count], shuffle=False)
+
     def evaluation_due(self, session: Session) -> bool:
         """Whether the F1 curve has a point here, which the session has not noted yet."""
         size, points, done = self.settings.batch_size, self.settings.evaluations, len(session.verdicts)
@@ -116,7 +129,7 @@ class Simulation:
 
     def _answers(self, session: Session) -> list[Span]:
         arm = session.best()
-        steps = session.pool.readers[arm].steps
+        steps = session.learned if self.method.teacher else session.pool.readers[arm].steps
         if not steps and not self.method.combine:
             return self.frozen[self.arms[arm]]
         if self._latest[0] != (arm, steps):
@@ -130,7 +143,10 @@ class Simulation:
     def results(self, session: Session, judge: SimulatedUser) -> dict[str, Any]:
         """For the summary, at the end of the stream."""
         results = self._results(self._answers(session), session.notes, session.pool.readers[0])
-        return results | measures.of_session(session, self.stream, self.dev, self.frozen, self.arms, judge)
+        if findings := session.findings():
+            results["findings"] = str(findings)
+        asked = [self.gold[query.example] for query in session.ledger.queries.values()]
+        return results | measures.of_session(session, asked, self.dev, self.frozen, self.arms, judge)
 
     def results_of_labels(self, reader: Reader) -> dict[str, Any]:
         """The same for a model that was fine-tuned on the stream's gold answers."""
@@ -150,7 +166,7 @@ class Simulation:
             "parameters": {key: value for key, value in settings.described().items() if "." in key},
             **self._scores(answers),
             **self.fingerprints,
-            "stream_length": len(self.stream),
+            "stream_length": self._budget,
             "dev_size": len(self.dev),
             "device": reader.device.type,
             "precision": reader.precision,

@@ -91,7 +91,8 @@ class Background:
             ready, recent = len(session.ledger.at_hand()), session.ledger.by_people[-HELD_BACK:]
         # The first answers come one by one, as someone is waiting for them.
         lacking = ready - self._others <= AHEAD - min(self.ask_size, AHEAD)
-        if lacking and session.ask_new(self.examples, min(self.ask_size, ready + 1)):
+        count, hurry = min(self.ask_size, ready + 1), ready - self._others < min(self.ask_size, AHEAD // 2)
+        if lacking and session.ask_new(self.examples, count, hurry=hurry):
             return True
         return session.learn_some(before=recent[0]["n"] if recent and ready else float("inf"))
 

@@ -132,7 +132,7 @@ class Desk:
             "lag": session.lag,
             # Models are numbered, not named, so that the person judges answers and not reputations.
             "models": [{"trials": s.trials, "mean": s.mean, "low": s.low, "high": s.high} for s in session.standings()],
-            "best": session.best(),
+            "best": session.leader(),
             "merged": list(session.merged),
             "learned": any(verdict.winner or verdict.correction for verdict in session.verdicts),
             "verification": self._verification(),

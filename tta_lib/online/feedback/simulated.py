@@ -12,7 +12,8 @@ from tta_lib.data.metrics import score_answer
 from tta_lib.online.queries import BOTH_RIGHT, BOTH_WRONG, NEITHER, Choice
 from tta_lib.seeding import rng
 
-Judge = Literal["index", "text", "exact", "lenient"]
+Judge = Literal["index", "text", "exact", "lenient", "wordy", "random"]
+WORDY = 0.3
 CORRECTION_CLICKS = 5
 # How often the people in Gao et al. 2023 rated a span correct, partly correct and wrong, by its F1 against the gold.
 _RATINGS = {"exact": (171, 1, 3), "half or more": (25, 8, 1), "some": (20, 6, 5), "none": (6, 2, 26)}
@@ -24,7 +25,8 @@ class SimulatedUser:
 
     judge: Judge = "index"
     """Better by overlap of positions (the paper's user), by F1 of the text, or only by being exactly right. `lenient`
-    draws a grade for each answer, as 274 ratings by people were distributed."""
+    draws a grade for each answer, as 274 ratings by people were distributed. `wordy` is the paper's user, but
+    takes the longer of two answers three times in ten. `random` ignores the answers."""
     gold: Literal["best", "first"] = "best"
     noise_rate: float = 0.0
     seed: int = 0
@@ -37,7 +39,7 @@ class SimulatedUser:
             return round(score_answer(example, span.text)[1], 12)
         golds = example.gold_spans[:1] if self.gold == "first" else example.gold_spans
         overlap = max((index_f1(span, gold) for gold in golds), default=Fraction(0))
-        return overlap if self.judge == "index" else Fraction(overlap == 1)
+        return Fraction(overlap == 1) if self.judge == "exact" else overlap
 
     def honest(self, example: Example, candidates: Sequence[Span]) -> int | Choice:
         """The verdict by `quality` alone, which no draw changes."""
@@ -46,9 +48,16 @@ class SimulatedUser:
     def grades(self, example: Example, candidates: Sequence[Span], step: int) -> list[Fraction | float]:
         """How good it finds each answer, from 0 to 1. Two that read the same get one grade."""
         qualities = [self.quality(example, span) for span in candidates]
-        if self.judge != "lenient":
+        if self.judge not in ("lenient", "wordy", "random"):
             return qualities
         random, drawn = rng(self.seed, step, "rating"), dict[str, float]()
+        lengths = [len(span.text) for span in candidates]
+        if self.judge == "wordy":
+            swayed = len(set(lengths)) > 1 and random.random() < WORDY
+            return [float(length == max(lengths)) for length in lengths] if swayed else qualities
+        if self.judge == "random":  # each answer wins as often as none does
+            winner = random.integers(len(candidates) + 1)
+            return [float(at == winner) for at in range(len(candidates))]
         for span, f1 in zip(candidates, qualities, strict=True):
             counts = _RATINGS["exact" if f1 == 1 else "half or more" if f1 >= 0.5 else "some" if f1 else "none"]
             drawn.setdefault(span.text.strip(), float(random.choice((1, 0.5, 0), p=np.divide(counts, sum(counts)))))

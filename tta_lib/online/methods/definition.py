@@ -15,7 +15,7 @@ from tta_lib.errors import InputError, unknown
 from tta_lib.models.reader import Lesson
 from tta_lib.online.methods.lessons import imitate_winner
 from tta_lib.online.methods.policies import Fixed, Policy
-from tta_lib.online.queries import Query, Verdict
+from tta_lib.online.queries import Query, Reading, Verdict
 
 Rankings = Sequence[Sequence[Span]]
 """For each selected arm, its best spans, best first."""
@@ -77,6 +77,28 @@ class Merger(Protocol):
         """Called with the arms that did merge, or with only the first if no other could join it."""
 
 
+class Teacher(Protocol):
+    """A small model over the answers of frozen sources. It is made from their number and the verdicts so far."""
+
+    informed: bool
+    """Whether the verdicts have told it anything."""
+
+    def doubt(self, reading: Reading) -> float:
+        """`ask_new` asks the questions for which this is highest."""
+
+    def show(self, reading: Reading) -> Sequence[Span]:
+        """In place of the method's `show`."""
+
+    def agreement(self, readings: Sequence[Reading]) -> Sequence[float]:
+        """From 0 to 1, how near each source's own answers are to its choices."""
+
+    def lessons(self, readings: Sequence[Reading]) -> list[Lesson]:
+        """What its student learns. The first span of each is its choice."""
+
+    def findings(self, names: Sequence[str]) -> Any:
+        """What it has learned, to be printed. `names` are the sources'."""
+
+
 def policy_decides(policy: Policy) -> Merger:
     return policy
 
@@ -117,6 +139,10 @@ class Method:
     """Its own settings and their defaults. Each goes, as a keyword, to every part that has an argument of that name."""
     uses_labels: bool = False
     """It is fine-tuned on the stream's gold answers, as a ceiling. Only a simulated run can use it."""
+    teacher: Callable[[int, Sequence[tuple[Reading, Verdict]]], Teacher] | None = None
+    """Makes a teacher, such as the arbiter. The sources then stay frozen, and the adapted model is its student."""
+    reads: int = 1
+    """With a teacher, `ask_new` reads so many new questions for each that it asks."""
 
     def changed_parameters(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """Those that differ from their defaults, each converted to its default's type."""
@@ -165,7 +191,7 @@ class Method:
     @property
     def learns(self) -> bool:
         """Whether it changes any weights."""
-        return self.teach is not None
+        return self.teach is not None or self.teacher is not None
 
     def passes(self, sources: int) -> int:
         """About how many models read each question of a stream. A method that starts with more soon has two."""
@@ -174,7 +200,7 @@ class Method:
         return min(2, len(self.with_parameters({}).policy(sources, 0).select()))
 
 
-_PARTS = ("policy", "show", "credit", "teach", "learners", "merge", "serve")
+_PARTS = ("policy", "show", "credit", "teach", "learners", "merge", "serve", "teacher")
 
 
 def _arguments(part: Callable[..., Any] | None) -> list[str]:

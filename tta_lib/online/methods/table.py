@@ -4,7 +4,7 @@ import importlib
 from pathlib import Path
 
 from tta_lib.errors import InputError, unknown
-from tta_lib.online.methods import challenger, lessons, rivals, robust
+from tta_lib.online.methods import arbiter, challenger, lessons, rivals, robust
 from tta_lib.online.methods.definition import Method, top_two, vote, winner_only
 from tta_lib.online.methods.own_code import run_file
 from tta_lib.online.methods.policies import EXPLORATION, UCB, CoUCB, DiscountedCoUCB, DiscountedUCB, Fixed
@@ -20,6 +20,7 @@ _ROWS = (
     _CO_UCB,
     Method("co-ucb-no-collab", CoUCB, learners=winner_only, parameters=_EXPLORES),
     # Ours.
+    arbiter.ARBITER,
     challenger.CHALLENGER,
     robust.ROBUST,
     _UCB.variant("discounted", policy=DiscountedUCB),

@@ -1,7 +1,7 @@
 """The queries, verdicts and verifications of a session, and their form in the journal."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections import ChainMap, Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 from tta_lib.data.example import NO_ANSWER, Example, Span
 from tta_lib.data.reading.answers import locate
 from tta_lib.errors import InputError
-from tta_lib.online.queries import BOTH_RIGHT, BOTH_WRONG, SKIP, Choice, Query, Verdict
+from tta_lib.online.queries import BOTH_RIGHT, BOTH_WRONG, SKIP, Choice, Query, Ranking, Reading, Verdict
 from tta_lib.online.verification import Attempt, Verification
 from tta_lib.revisions import DUEL, Event
 from tta_lib.seeding import digest
@@ -28,6 +28,8 @@ class Ledger:
         """Every judge's verdicts and skips, for each query that has any."""
         self.by_people: list[Event] = []
         """Those that can be undone, oldest first."""
+        self.readings: dict[tuple[str, str], Reading] = {}
+        """By question and passage. Only a method with a teacher has any."""
         self.attempts: list[Attempt] = []
         self.merged: tuple[int, ...] = ()
         self.notes: list[dict[str, Any]] = []
@@ -68,12 +70,16 @@ class Ledger:
         match event["event"]:
             case "ask":
                 self._add_queries(event)
+            case "read":
+                self._add_readings(event)
             case "verdict" | "logged":
                 self._add_verdict(event)
             case "verify":
                 self._add_attempt(event)
             case "duels":
                 self._add_duels(event)
+            case "source":
+                self._add_rankings(event.get("rankings", ()))
             case "merge" if len(event["arms"]) > 1:
                 self.merged = tuple(event["arms"])
             case "note":
@@ -89,7 +95,7 @@ class Ledger:
             case "objections":
                 self.objections |= event["objections"]
                 self.fingerprints |= event["fingerprints"]
-            case kind if kind not in ("flush", "fine_tune", "merge", "source", "undo"):
+            case kind if kind not in ("flush", "fine_tune", "merge", "undo"):
                 raise InputError(
                     f"Line {event['n'] + 1} of the journal has the unknown event {kind!r}. Upgrade tta_lib."
                 )
@@ -97,12 +103,8 @@ class Ledger:
     def ask_event(
         self, arms: Sequence[int], examples: Sequence[Example], offers: Sequence[Sequence[Span]], prefix: str = "q"
     ) -> Event:
-        new: dict[str, int] = {}  # a passage is written once, however many questions it has
-        queries = []
+        (new, passages), queries = self._numbered(examples), []
         for number, (example, spans) in enumerate(zip(examples, offers, strict=True), len(self.queries)):
-            passage = self._passage_numbers.get(example.context)
-            if passage is None:
-                passage = new.setdefault(example.context, len(self._passages) + len(new))
             candidates, reserve = spans[:2], spans[2:]
             # The suffix keeps a verdict meant for another session from binding here.
             suffix = digest(example.question, example.context, [(span.start, span.end) for span in candidates])[:6]
@@ -111,18 +113,54 @@ class Ledger:
                     "id": f"{prefix}{number}-{suffix}",
                     "example": example.id,
                     "question": example.question,
-                    "passage": passage,
+                    "passage": passages[example.context],
                     "window": example.window,
                     "candidates": list(map(_stored, candidates)),
                     "reserve": list(map(_stored, reserve)),
                 }
             )
-        return {"event": "ask", "arms": list(arms), "passages": list(new), "queries": queries}
+        return {"event": "ask", "arms": list(arms), "passages": new, "queries": queries}
 
-    def _add_queries(self, event: Event) -> list[Query]:
+    def read_event(self, examples: Sequence[Example], rankings: Sequence[Sequence[Sequence[Span]]]) -> Event:
+        """`rankings` holds each question's spans from each source."""
+        new, passages = self._numbered(examples)
+        questions = [
+            {"question": example.question, "passage": passages[example.context], "rankings": stored_rankings(its)}
+            for example, its in zip(examples, rankings, strict=True)
+        ]
+        return {"event": "read", "passages": new, "questions": questions}
+
+    def _numbered(self, examples: Sequence[Example]) -> tuple[list[str], Mapping[str, int]]:
+        """The passages that are new, and the number of each passage. One is written once, however often it is used."""
+        new = [each for each in dict.fromkeys(e.context for e in examples) if each not in self._passage_numbers]
+        numbers = {passage: number for number, passage in enumerate(new, len(self._passages))}
+        return new, ChainMap(numbers, self._passage_numbers)
+
+    def _add_passages(self, event: Event) -> None:
         for passage in event["passages"]:
             self._passage_numbers[passage] = len(self._passages)
             self._passages.append(passage)
+
+    def _add_readings(self, event: Event) -> None:
+        self._add_passages(event)
+        for item in event["questions"]:
+            example = Example("", item["question"], self._passages[item["passage"]])
+            rankings = tuple(map(_ranking, item["rankings"]))
+            self.readings[example.question, example.context] = Reading(example, rankings, len(self.verdicts))
+
+    def _add_rankings(self, rankings: Sequence[Any]) -> None:
+        """A source that joins has read every question that the others have."""
+        for (key, reading), ranking in zip(list(self.readings.items()), rankings, strict=True):
+            self.readings[key] = replace(reading, rankings=(*reading.rankings, _ranking(ranking)))
+
+    def reading(self, example: Example) -> Reading:
+        return self.readings[example.question, example.context]
+
+    def has_read(self, example: Example) -> bool:
+        return (example.question, example.context) in self.readings
+
+    def _add_queries(self, event: Event) -> list[Query]:
+        self._add_passages(event)
         added, arms = [], tuple(event["arms"])
         for item in event["queries"]:
             example = Example(item["example"], item["question"], self._passages[item["passage"]], window=item["window"])
@@ -287,6 +325,14 @@ def _choice(stored: Any) -> int | Choice:
 
 def _stored(span: Span) -> list[float]:
     return [span.start, span.end, round(span.score, 6), *(span.tokens or ())]
+
+
+def stored_rankings(rankings: Iterable[Sequence[Span]]) -> list[list[list[float]]]:
+    return [list(map(_stored, spans)) for spans in rankings]
+
+
+def _ranking(stored: Sequence[Any]) -> Ranking:
+    return tuple(map(tuple, stored))
 
 
 def _span(example: Example, start: int, end: int, score: float, *tokens: int) -> Span:

@@ -1,0 +1,289 @@
+"""The arbiter: its parts against values worked out by hand, and then as a session."""
+
+import json
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from helpers import judge_duels, questions, scripted, small_bert, weights
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tta_lib import BOTH_RIGHT, BOTH_WRONG, NEITHER, NO_ANSWER, Example, Query, Reader, Session, TTAError, Verdict
+from tta_lib.models import training
+from tta_lib.online.feedback.simulated import SimulatedUser
+from tta_lib.online.methods.arbiter import Arbiter
+from tta_lib.online.methods.candidates import MOST, SHAPES, candidates
+from tta_lib.online.methods.judge_model import Evidence, judged_spans
+from tta_lib.online.queries import Reading
+
+FERRY = Example("", "When does it leave?", "At nine, says Ana Lopez. It leaves from Delft at nine.")
+NINE, LOPEZ, DELFT, NINE_AGAIN = (FERRY.span(*place) for place in ((3, 7), (14, 23), (40, 45), (49, 53)))
+READING = Reading(FERRY, (((3, 7, 0.6), (14, 23, 0.3), (49, 53, 0.1)), ((0, 0, 0.5), (14, 23, 0.4), (40, 45, 0.1))))
+
+
+def verdict(choice, *shown, example=FERRY, **more):
+    return Verdict(Query("q", 0, example, (0, 1), shown), choice, **more)
+
+
+def test_candidates_are_the_sources_spans_with_their_clauses_and_sentences():
+    found = candidates(READING)
+    assert {span.text for span in found.spans} == {
+        *("", "nine", "Ana Lopez", "Delft", "At nine", "says Ana Lopez"),
+        *("At nine, says Ana Lopez", "It leaves from Delft at nine"),
+    }
+    at = found.spans.index
+    # The second source gives Ana Lopez 0.4 of the 0.5 that it has for answers, as a start and as an end.
+    assert found.features[at(LOPEZ), :3] == pytest.approx([2 * math.log(0.301), 2 * math.log(0.801), 0], abs=1e-4)
+    assert found.features[at(NO_ANSWER)].tolist() == [0, 0, 1] + [0] * SHAPES  # even odds
+    assert found.alike[at(NINE), [at(NINE_AGAIN), at(FERRY.span(0, 7)), at(LOPEZ)]] == pytest.approx([1, 8 / 11, 0])
+
+
+def test_a_language_without_spaces_has_clauses_too():
+    example = Example("", "渡轮几点开？", "她说，渡轮九点开。船很大。")
+    assert {"九点", "渡轮九点开", "她说，渡轮九点开"} <= {
+        s.text for s in candidates(Reading(example, (((5, 7, 1.0),),))).spans
+    }
+
+
+@given(st.text("ab Z9.,\n—。渡?", min_size=1, max_size=60).filter(str.strip), st.data())
+def test_any_reading_has_candidates_that_hold_what_was_judged(passage, data):
+    example = Example("", "a?", passage)
+    edges = st.lists(st.integers(0, len(passage)), min_size=2, max_size=2, unique=True).map(sorted).map(tuple)
+    ranking = st.dictionaries(edges | st.just((0, 0)), st.floats(0, 1 / 24), min_size=1, max_size=24)
+    rankings = data.draw(st.lists(ranking, min_size=1, max_size=5))
+    reading = Reading(example, tuple(tuple((*place, p) for place, p in each.items()) for each in rankings))
+    judged = tuple(example.span(*data.draw(edges)) for _ in range(2))
+    found = candidates(reading, judged)
+    assert set(judged) <= set(found.spans) and len(set(found.spans)) == len(found.spans) <= MOST
+    assert found.features.shape == (len(found.spans), len(rankings) + 1 + SHAPES) and np.isfinite(found.features).all()
+    assert Arbiter(len(rankings), [(reading, verdict(0, *judged, example=example))]).belief(
+        found
+    ).sum() == pytest.approx(1)
+
+
+def test_the_chance_of_each_verdict_from_a_careful_judge():
+    judge = torch.tensor([0.2, 0.5, 0.7, 0.9, 0.25, 0.0, 0.5]).logit()
+    cases = [
+        (verdict(0, NINE, LOPEZ), 0.9 * 0.8 + 0.25 * (0.9 * 0.2 + 0.1 * 0.8)),
+        (verdict(1, NINE, LOPEZ), 0.2 * 0.1),
+        (verdict(NEITHER, NINE, LOPEZ), 0.75 * (0.9 * 0.2 + 0.1 * 0.8)),
+        (verdict(BOTH_RIGHT, NINE_AGAIN, FERRY.span(0, 7)), 0.75 * 0.9 * 0.7),  # "nine" reads the same twice
+        (verdict(BOTH_WRONG, LOPEZ, DELFT), 0.8 * 0.8),
+        (verdict(0, FERRY.span(0, 7)), 0.7),
+        (verdict(NEITHER, LOPEZ), 0.8),
+        (verdict(NEITHER, FERRY.span(0, 23), grade=0.5), 0.19),
+        (verdict(0, LOPEZ, DELFT, correction=NINE_AGAIN), 1),
+        (verdict(0, NINE, DELFT, correction=LOPEZ), 0),
+    ]
+    verdicts = [each for each, _ in cases]
+    options = [candidates(READING, judged_spans(each)) for each in verdicts]
+    if_right, _ = Evidence.of(verdicts, options).chances(judge)
+    if_nine = [float(row[its.spans.index(NINE)]) for row, its in zip(if_right, options, strict=True)]
+    assert if_nine == pytest.approx([0.95 * chance for _, chance in cases], abs=1e-6)
+    assert sum(if_nine[:3]) == pytest.approx(0.95)
+
+
+def disputes(count):
+    """Two sources that disagree, each as sure as the other. The second is right, and lengths tell nothing."""
+    random, made = np.random.default_rng(0), []
+    for _ in range(count):
+        words = [letter * int(random.integers(4, 9)) for letter in random.permutation(list("abcdef"))]
+        example = Example("", "?", ". ".join(words))
+        spans = [example.span(at := example.context.index(word), at + len(word)) for word in words]
+        wrong, right = (spans[at] for at in random.permutation(6)[:2])
+        sure = random.uniform(0.6, 0.9, 2)
+        rankings = [
+            ((a.start, a.end, p), (b.start, b.end, 1 - p))
+            for a, b, p in zip((wrong, right), (right, wrong), sure, strict=True)
+        ]
+        made.append((Example("", "?", example.context, [right.text], [right]), Reading(example, tuple(rankings))))
+    return made
+
+
+def fitted(user, answers=2, count=200):
+    start, judged = Arbiter(2, [], answers), []
+    for step, (gold, reading) in enumerate(disputes(count)):
+        shown = start.show(reading)[:2]
+        judged.append((reading, verdict(user(gold, shown, step), *shown, example=reading.example)))
+    return Arbiter(2, judged, answers)
+
+
+@pytest.mark.parametrize("answers", [1, 2])
+def test_it_learns_which_source_to_believe(answers):
+    def right(arbiter):
+        return sum(arbiter.show(reading)[0] == gold.spans[0] for gold, reading in disputes(300)[200:])
+
+    arbiter = fitted(SimulatedUser(), answers)
+    assert right(Arbiter(2, [])) < 65 and right(arbiter) > 90
+    assert dict(arbiter.findings("AB").shares)["B"] > 0.75
+
+
+def test_it_tells_careful_wordy_and_random_judges_apart():
+    careful, wordy, random = (fitted(SimulatedUser(name)) for name in ("index", "wordy", "random"))
+    assert careful.findings("AB").careless < 0.1 < wordy.findings("AB").careless
+    assert wordy.findings("AB").longer > 0.75
+    assert random.weights.tolist() == Arbiter(2, []).weights.tolist()
+    assert "cannot be told from chance" in str(random.findings("AB"))
+
+
+def test_simulated_judges_who_ignore_the_answer():
+    gold = Example("", "?", FERRY.context, ["nine"], [NINE])
+    for name, shares in (("wordy", [0.7, 0.3, 0]), ("random", [1 / 3] * 3)):
+        said = [SimulatedUser(name)(gold, [NINE, LOPEZ], step) for step in range(900)]
+        assert [said.count(each) / 900 for each in (0, 1, NEITHER)] == pytest.approx(shares, abs=0.05)
+
+
+# As a session
+
+STREAM, UNSEEN = questions(60), questions(30, seed=1)
+
+
+def judge(session, count, examples=STREAM):
+    while len(session.verdicts) < count:
+        for query in session.pending or session.ask_new(examples, 4):
+            session.tell(query.id, scripted(query))
+    return session
+
+
+def student(session):
+    return session.summary(UNSEEN[:2]).fingerprint
+
+
+def test_it_asks_the_most_doubtful_third_and_the_rest_can_still_be_asked(open_session):
+    session = open_session(method="arbiter")
+    asked = {query.example.question for query in session.ask_new(STREAM, 4)}
+    doubts = {key[0]: Arbiter(3, []).doubt(reading) for key, reading in session.ledger.readings.items()}
+    assert list(doubts) == [example.question for example in STREAM[:12]]
+    assert asked == set(sorted(doubts, key=doubts.get)[-4:])
+    session.ask_new(STREAM, 4, hurry=True)
+    assert len(session.ledger.readings) == 16
+    assert len({query.example.id for query in judge(session, 60).ledger.queries.values()}) == 60
+
+
+def test_answer_summary_verify_and_export_mean_one_model(open_session, tmp_path):
+    session = open_session(method="arbiter")
+    with pytest.raises(TTAError, match="learned nothing"):
+        session.export(tmp_path / "early")
+    before = weights(session)
+    summary = judge(session, 12).summary(UNSEEN)
+    session.ask_new(STREAM, 4)  # reading ahead changes nothing
+    judge_duels(session, UNSEEN)
+    exported = Reader.load(session.export(tmp_path / "model", summary, force=True), device="cpu")
+    assert exported.fingerprint() == summary.fingerprint == session.verification.fingerprint
+    assert exported.answer(UNSEEN) == session.answer(UNSEEN)
+    assert weights(session) == before and exported.fingerprint() not in before
+    assert exported.model.get_input_embeddings().weight.equal(
+        session.pool.readers[session.best()].model.get_input_embeddings().weight
+    )
+    assert "12 verdicts so far cannot be told from chance" in (tmp_path / "model" / "README.md").read_text()
+
+
+def test_the_student_is_a_function_of_the_verdicts_that_count(open_session):
+    plain, revised = (judge(open_session(name, "arbiter"), 4) for name in ("plain", "revised"))
+    for session in (plain, revised):
+        *others, last = session.ask_new(STREAM, 4)
+        for query in others:
+            session.tell(query.id, 0)
+    plain.correct(last.id, last.example.context.split()[3])
+    revised.tell(last.id, 1)
+    first = student(revised)
+    revised.undo()
+    revised.tell(last.id, 0, judge="outvoted")
+    for name in ("one", "another"):
+        revised.correct(last.id, last.example.context.split()[3], judge=name)
+    assert first != student(revised) == student(plain)
+
+
+def test_teaching_goes_on_after_a_kill_and_is_done_once(open_session, monkeypatch):
+    expected = student(judge(open_session("whole", "arbiter"), 12))
+    session = judge(open_session("killed", "arbiter"), 12)
+    session.close()
+    learn, steps = Reader.learn, []
+
+    def counted(reader, *arguments):
+        steps.append(reader.steps)
+        if reader.steps == 5 and (session.folder / "student").exists() and not resumed:
+            raise KeyboardInterrupt
+        return learn(reader, *arguments)
+
+    monkeypatch.setattr(Reader, "learn", counted)
+    monkeypatch.setattr(training, "CHECKPOINT_SECONDS", -1)
+    resumed = False
+    with pytest.raises(KeyboardInterrupt):
+        student(Session.open(session.folder, read_only=True))
+    resumed = True
+    for remaining in ([5, 6, 7, 8], []):  # 36 questions in batches of four
+        steps.clear()
+        assert student(Session.open(session.folder, read_only=True)) == expected
+        assert steps == remaining
+
+
+def test_the_student_learns_corrections_that_no_source_could_give(open_session, sources):
+    session = open_session(method="arbiter", models=sources[:1], learning_rate=2e-2)
+    for query in session.ask(questions(96)):
+        session.correct(query.id, NO_ANSWER)
+    assert not session.pool.readers[0].abstains
+    assert session.answer(UNSEEN).count(NO_ANSWER) > 20
+
+
+def test_five_sources_with_two_tokenizers_on_passages_of_many_windows(open_session, sources, relatives, tmp_path):
+    other = tmp_path / "other"
+    small_bert(other, 7)
+    (other / "vocab.txt").write_text((other / "vocab.txt").read_text().replace("ferry", "x1").replace("mill", "x2"))
+    windows = {"window_tokens": 32, "window_step": 12, "question_tokens": 8}
+    session = open_session(method="arbiter", models=[*sources, relatives[0], str(other)], **windows)
+    long = questions(24, words=60)
+    judge(session, 8, long)
+    assert session.pool.readers[0].cutter.count(long[0]) > 3
+    assert Reader.load(session.export(tmp_path / "model"), device="cpu").answer(long) == session.answer(long)
+    assert [share for _, share in session.findings().shares] == pytest.approx([0.2] * 5)
+
+
+def test_a_source_that_joins_is_weighed_by_the_verdicts_before_it(open_session, sources):
+    session = open_session(method="arbiter", models=sources[:2])
+    right = Reader.load(sources[2], device="cpu").answer(STREAM)
+    for query, span in zip(session.ask(STREAM), right, strict=True):
+        session.correct(query.id, span)
+    assert session.add_source(sources[2]) == 2
+    found = session.findings()
+    assert found.informed and found.shares[2][1] > 0.6
+    assert Session.open(session.folder, read_only=True).findings() == found
+    assert session.best() == 2
+
+
+def test_it_learns_from_a_log_of_thumbs(open_session, sources, cli, tmp_path):
+    answers = [Reader.load(source, device="cpu").answer(STREAM) for source in sources[:2]]
+    rows = [
+        {"question": e.question, "context": e.context, "answer": span.text, "start": span.start, "verdict": word}
+        for spans, word in zip(answers, ("wrong", "right"), strict=True)
+        for e, span in zip(STREAM, spans, strict=True)
+    ]
+    pd.DataFrame(rows).to_csv(tmp_path / "log.csv", index=False)
+    named = [part for source in sources[:2] for part in ("--source", source)]
+    status, printed, _ = cli("learn", tmp_path / "run", tmp_path / "log.csv", "--method", "arbiter", *named)
+    assert status == 0 and "How much each source counts" in printed
+    assert Session.open(tmp_path / "run", read_only=True).findings().shares[1][1] > 0.6
+    assert cli("export", tmp_path / "run", tmp_path / "model")[0] == 0
+
+
+def test_it_can_ask_for_thumbs(open_session):
+    session = judge(open_session(method="arbiter", **{"method.answers": 1}), 8)
+    assert {len(verdict.query.candidates) for verdict in session.verdicts} == {1}
+    with pytest.raises(TTAError, match="must be 1 or 2"):
+        open_session("three", "arbiter", **{"method.answers": 3})
+
+
+@pytest.mark.slow
+def test_a_simulated_run_reads_three_questions_for_each_verdict(cli, sources, files, tmp_path):
+    named = [part for source in sources[:2] for part in ("--source", source)]
+    data = ["--stream", files["stream"], "--dev", files["dev"], "--out", tmp_path]
+    status, _, error = cli("adapt", "--method", "arbiter", *named, *data, "--set", "stream_length=12")
+    assert status == 0, error
+    (folder,) = (path.parent for path in tmp_path.rglob("summary.json"))
+    summary = json.loads((folder / "summary.json").read_text())
+    assert (summary["stream_length"], summary["verdicts"], summary["curve"][-1]["verdicts"]) == (12, 12, 12)
+    assert not list(folder.rglob("*.safetensors"))
+    assert len(Session.open(folder, read_only=True).ledger.readings) == 36

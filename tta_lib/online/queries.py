@@ -102,6 +102,11 @@ class Reading:
     after: int = field(default=0, compare=False)
     """How many verdicts the session had when it first read the question."""
 
+    @property
+    def own_answers(self) -> list[Span]:
+        """Each source's best."""
+        return [self.example.span(*ranking[0][:2]) for ranking in self.rankings]
+
 
 def askable(examples: Iterable[Example]) -> list[Example]:
     """The examples without their gold answers."""

@@ -27,7 +27,7 @@ from tta_lib.online.state import State
 from tta_lib.online.store.branching import branch
 from tta_lib.online.store.ledger import Ledger
 from tta_lib.online.store.session_store import Store
-from tta_lib.online.teaching import Teaching
+from tta_lib.online.teaching import Teaching, up_to_unread
 from tta_lib.online.verification import Verification
 from tta_lib.revisions import DUEL, VERDICT_EVENTS, Event, revised
 from tta_lib.seeding import digest, rng
@@ -117,9 +117,8 @@ class Session:
         _require_count("count", count, 0)
         if not self.method.teacher:
             return self.ask(islice(self.ledger.unasked(examples), count), shuffle)
-        unasked = list(self.ledger.unasked(examples))
-        unread = (example for example in unasked if not self.ledger.has_read(example))
-        self._read(askable(islice(unread, count if hurry else count * self.method.reads)))
+        unasked = up_to_unread(self.ledger, examples, count if hurry else count * self.method.reads)
+        self._read(askable(unasked))
         return self.ask(self._teaching.most_doubtful(self.state, unasked, count), shuffle)
 
     @writes_records
@@ -306,9 +305,13 @@ class Session:
         with self.locks.records:
             rows = crediting.unknown_rows(rows, self.ledger)
         self.catch_up()
+        questions = [Example("", row["question"], row["passage"]) for row in rows]
         if self.method.teacher:
-            self._read([Example("", row["question"], row["passage"]) for row in rows])
-        self._write(*(rows if self.method.teacher else crediting.with_answers(rows, self.pool)))
+            self._read(questions)
+            answers = [[span.text.strip() for span in self.ledger.reading(each).own_answers] for each in questions]
+        else:
+            answers = crediting.own_answers(questions, self.pool)
+        self._write(*(row | {"answers": own} for row, own in zip(rows, answers, strict=True)))
         return len(rows)
 
     # How it stands

@@ -2,7 +2,8 @@
 
 import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -64,10 +65,8 @@ class Teaching:
         return self._teachers[key]
 
     def most_doubtful(self, state: State, examples: Sequence[Example], count: int) -> list[Example]:
-        """Of those that the sources have read."""
-        ledger, teacher = state.ledger, self.teacher(state)
-        read = [example for example in examples if ledger.has_read(example)][-BACKLOG - count :]
-        return sorted(read, key=lambda example: -teacher.doubt(ledger.reading(example)))[:count]
+        teacher = self.teacher(state)
+        return sorted(examples, key=lambda example: -teacher.doubt(state.ledger.reading(example)))[:count]
 
     def student(self, state: State) -> Adapted:
         """The source that has learned the teacher's choices."""
@@ -132,6 +131,17 @@ class Teaching:
             return fine_tune(
                 reader, lessons, epochs=1, batch_size=batch_size, folder=folder, key=key, progress=progress
             )
+
+
+def up_to_unread(ledger: Ledger, examples: Iterable[Example], count: int) -> list[Example]:
+    """The next `count` questions that are not yet read, after the latest of those that were read and not asked."""
+    passed_over: deque[Example] = deque(maxlen=BACKLOG)
+    unread: list[Example] = []
+    for example in ledger.unasked(examples) if count else ():
+        (passed_over if ledger.has_read(example) else unread).append(example)
+        if len(unread) == count:  # `examples` may be endless
+            break
+    return [*passed_over, *unread]
 
 
 def _in_parts(examples: list[Example]) -> Iterator[list[Example]]:

@@ -25,6 +25,7 @@ _METHODS = {
     "ucb-preference": "#009E73",
     "co-ucb-no-collab": "#CC79A7",
     "co-ucb": "#0072B2",
+    "arbiter": "#117733",
     "challenger": "#D55E00",
     "challenger-robust": "#7B3294",
     "gold": "#000000",

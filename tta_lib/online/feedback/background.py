@@ -35,6 +35,8 @@ class Background:
                 "new_questions=True (--new-questions) to go on with these."
             )
         self.error: Exception | None = None
+        self.findings = ""
+        """Kept here, as asking the session would wait for its models."""
         latest = session.verification
         self.verifying = bool(latest and not latest.can_stop and latest.verdicts == len(session.verdicts))
         """Draw a verification's duels instead of asking. One that a restart interrupted goes on."""
@@ -94,6 +96,7 @@ class Background:
         count, hurry = min(self.ask_size, ready + 1), ready - self._others < min(self.ask_size, AHEAD // 2)
         if lacking and session.ask_new(self.examples, count, hurry=hurry):
             return True
+        self.findings = str(session.findings() or "")
         return session.learn_some(before=recent[0]["n"] if recent and ready else float("inf"))
 
     def _draw_duel(self) -> bool:

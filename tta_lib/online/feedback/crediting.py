@@ -63,15 +63,15 @@ def unknown_rows(rows: Sequence[Event], ledger: Ledger) -> list[Event]:
     return new
 
 
-def with_answers(rows: Sequence[Event], pool: Pool) -> list[Event]:
-    """Each row with what every source answers to its question. A lone source needs no ranking, and is not asked."""
-    answers: dict[tuple[str, str], list[str]] = {(row["question"], row["passage"]): [] for row in rows}
+def own_answers(examples: Sequence[Example], pool: Pool) -> list[list[str]]:
+    """What every source answers to each question. A lone source needs no ranking, and is not asked."""
+    answers: dict[Example, list[str]] = {example: [] for example in examples}
     questions, arms = list(answers), range(len(pool) if len(pool) > 1 else 0)
     with tqdm(desc="answering the log", total=len(questions) * len(arms), unit="answer", delay=2) as progress:
         for arm in arms:
             for start in range(0, len(questions), _QUESTIONS_AT_ONCE):
                 some = questions[start : start + _QUESTIONS_AT_ONCE]
-                for question, span in zip(some, pool[arm].answer(Example("", *each) for each in some), strict=True):
+                for question, span in zip(some, pool[arm].answer(some), strict=True):
                     answers[question].append(span.text.strip())
                 progress.update(len(some))
-    return [row | {"answers": answers[row["question"], row["passage"]]} for row in rows]
+    return [answers[example] for example in examples]

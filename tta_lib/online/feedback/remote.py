@@ -83,7 +83,8 @@ class OwnerDesk(Desk):
 
     def _overview(self) -> dict[str, Any]:
         counts = ", ".join(f"{judge or 'no name'} {count}" for judge, count in _verdicts_by_judge(self).most_common())
-        notes = [counts and f"Verdicts and duels by judge: {counts}.", str(self.session.agreement())]
+        by_judge = counts and f"Verdicts and duels by judge: {counts}."
+        notes = [by_judge, str(self.session.agreement()), self._background.findings]
         return super()._overview() | {"role": "owner", "idle": self.session.folder.name, "notes": notes}
 
 

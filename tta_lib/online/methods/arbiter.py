@@ -104,8 +104,7 @@ class Arbiter:
             return [options.spans[order[0]]]
         alike = options.alike[order[0], order]
         second = order[np.where(alike < DISTINCT_BELOW, 0, alike).argmin()]
-        own_best = [reading.example.span(*ranking[0][:2]) for ranking in reading.rankings]
-        return [options.spans[order[0]], options.spans[second], *own_best]
+        return [options.spans[order[0]], options.spans[second], *reading.own_answers]
 
     def agreement(self, readings: Sequence[Reading]) -> list[float]:
         """The expected overlap of each source's own answers with the right ones."""

@@ -84,13 +84,21 @@ def test_the_generated_pages_are_current():
     assert [name for kind in KINDS for name in kind.model_fields if f"| `{name}` |" not in settings] == []
 
 
-def test_the_docs_name_every_method_and_link_to_real_files():
+def anchors(page):
+    headings = re.findall("^#+ (.*)", page.read_text(), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_docs_name_every_method_and_link_to_real_files_and_headings():
     methods = (ROOT / "docs" / "methods.md").read_text()
     assert [name for name in METHODS if f"`{name}`" not in methods] == []
-    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
-        assert [
-            link for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()) if not (page.parent / link).exists()
-        ] == []
+    dead = []
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *NOTEBOOKS]:
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / file if file else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                dead.append(f"{page.name}: {file}#{anchor}")
+    assert dead == []
 
 
 @pytest.mark.slow

@@ -218,9 +218,8 @@ def test_later_studies_run_each_methods_winner_also_from_the_tables_alone(home):
     assert Counter(run.labels["method"] for run in trials) == {"ucb": 8, "co-ucb": 8, "mine": 16}
     assert {(run.settings.stream_length, run.settings.dev.rpartition(":")[2]) for run in trials} == {(8, "tune")}
     assert set(plan.select(["main", "ucb"])) > {run for run in trials if run.labels["method"] == "ucb"}
-    assert [run.labels["method"] for run in plan.select(["main"]) if run.needs and not run.waits_for][
-        -1
-    ] == "best-source"
+    ready = [run for run in plan.select(["main"]) if run.labels["study"] == "main" and not run.waits_for]
+    assert {run.labels["method"] for run in ready} == {"best-source"}
 
     # Means over the two seeds. Averaged over boldness, 0.1 would win for `mine`; by seed 0 alone, also for UCB.
     f1 = {"ucb": {0.1: (90, 10), 0.2: (60, 60)}, "co-ucb": {0.1: (7, 7), 0.2: (5, 5)}}
@@ -228,6 +227,7 @@ def test_later_studies_run_each_methods_winner_also_from_the_tables_alone(home):
     for run in trials:
         scores = f1["bold" if run.settings.method_parameters else run.labels["method"]][run.settings.learning_rate]
         summary = {"identity": run.settings.identity(), "f1": scores[run.settings.seed]}
+        summary |= {"question_f1": [], "curve": [], "source_f1": [0] * len(run.settings.sources)}
         write_json(run.settings.folder / "summary.json", summary)
     for _ in ("from the summaries", "from the tables"):
         plan = study(home, TUNED)

@@ -40,7 +40,8 @@ def test_a_merged_session_of_format_1_replays_to_the_model_that_the_release_had(
 
 def test_the_results_of_a_whole_profile_in_format_1_are_drawn(cli, tmp_path):
     assert cli("report", FORMAT1 / "demo-results", "--out", tmp_path)[0] == 0
-    assert len(list(tmp_path.glob("figures/fig*.pdf"))) == 9
+    drawn = sorted(int(path.name[3:5]) for path in tmp_path.glob("figures/fig*.pdf"))
+    assert drawn == list(range(3, 11))  # Figure 11 is for the targets past the fourth, and these have two
 
 
 @pytest.fixture

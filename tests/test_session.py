@@ -140,16 +140,17 @@ def test_replay_learns_from_earlier_verdicts_again(open_session, monkeypatch):
 def test_idle_models_leave_a_full_device(open_session):
     """torch's "meta" device stands in for the host: what moves there has really left the CPU."""
     pool = drive(open_session(method="random-pairs", average=0.9), STREAM).pool
-    pool.host, pool.budget = torch.device("meta"), 2 * pool.readers[0].resident_bytes + pool.readers[0].gradient_bytes
+    pool.host, pool.budget = torch.device("meta"), 3 * pool.readers[0].resident_bytes + pool.readers[0].gradient_bytes
 
     def places(reader):
         moments = [tensor for state in reader.optimiser.state.values() for tensor in state.values()]
         assert moments and reader._average
         return {tensor.device.type for tensor in (*reader.model.parameters(), *moments, *reader._average.values())}
 
-    for arm in (0, 1, 0):
+    for arm in (2, 1, 0):
         pool[arm]
     assert [places(reader) for reader in pool.readers] == [{"cpu"}] * 3
+    pool.budget -= 1
     pool[2]
     assert [places(reader) for reader in pool.readers] == [{"cpu"}, {"meta"}, {"cpu"}]
 

@@ -166,9 +166,8 @@ def ends_in_a_value(cell):
 
 def test_notebooks_run_with_their_defaults_and_refuse_a_misspelt_parameter(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    shutil.copytree(
-        ROOT / "results" / "small", tmp_path / "results" / "small", ignore=shutil.ignore_patterns("runs", "figures")
-    )
+    for folder in ("results/small", "results/long"):
+        shutil.copytree(ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("runs", "figures"))
     with Kernel() as kernel:
         for path in sorted((ROOT / "notebooks").glob("*.ipynb")):
             with pytest.raises(TTAError, match="Unknown (setting|parameter) 'ot'"):
@@ -176,9 +175,8 @@ def test_notebooks_run_with_their_defaults_and_refuse_a_misspelt_parameter(tmp_p
             kernel.execute(path.name, tmp_path / path.name, {})
             cells = [cell for cell in nbformat.read(tmp_path / path.name, 4).cells if cell.cell_type == "code"]
             shown = [{kind for out in cell.outputs for kind in out.get("data", ())} - {"text/plain"} for cell in cells]
-            silent = [
-                cell.source for cell, kinds in zip(cells, shown, strict=True) if ends_in_a_value(cell) and not kinds
-            ]
+            empty = [cell for cell, kinds in zip(cells, shown, strict=True) if ends_in_a_value(cell) and not kinds]
+            silent = [cell.source for cell in empty if "Left out. " not in str(cell.outputs)]
             assert silent == [] and any(shown), path.name
             assert [out.text for cell in cells for out in cell.outputs if out.get("name") == "stderr"] == [], path.name
     assert json.loads((tmp_path / "runs/adapt-demo/summary.json").read_text())["stream_length"] > 1000

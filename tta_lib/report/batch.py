@@ -1,6 +1,7 @@
 """Executing the analysis notebooks with papermill, and the HTML page that nbconvert makes of them."""
 
 import json
+import shutil
 import sys
 import tempfile
 from collections.abc import Collection, Mapping
@@ -29,7 +30,8 @@ def execute(
 ) -> dict[str, NotebookNode]:
     """The executed copy of each notebook that has a wanted output."""
     parameters, executed = json.loads(json.dumps(parameters, default=str)), {}
-    with Kernel() as kernel, tempfile.TemporaryDirectory() as folder:
+    folder = tempfile.mkdtemp(prefix="tta-report-")
+    with Kernel() as kernel:
         for name, notebook in notebooks.items():
             wanted = [cell for cell in notebook.cells if not only or name_of(cell) in ("", *only)]
             if any(map(name_of, wanted)):
@@ -37,6 +39,7 @@ def execute(
                 nbformat.write(nbformat.v4.new_notebook(cells=wanted, metadata=notebook.metadata), source)
                 kernel.execute(source, copy, parameters, sys.stderr)
                 executed[name] = _without_times(nbformat.read(copy, 4))
+    shutil.rmtree(folder)  # after an error it stays, as the message points to the copy with the traceback
     return executed
 
 

@@ -14,18 +14,18 @@ _OF_THE_END = (
 def tables_at(tables: dict[str, pd.DataFrame], verdicts: pd.Series) -> dict[str, pd.DataFrame]:
     """`verdicts` has a number for each row of `runs`."""
     runs, cut = tables["runs"], dict(tables)
-    point = dict(zip(runs["run"], verdicts, strict=True))
+    point = verdicts.set_axis(runs["run"])
 
     def past_the_point(table: str) -> pd.Series:
-        return tables[table]["verdicts"] - tables[table]["run"].map(point).astype(float)
+        return tables[table]["verdicts"] - _of_each(tables[table], point)
 
     def at_the_point(table: str) -> pd.DataFrame:
         return tables[table][past_the_point(table) == 0]
 
-    last = runs["run"].map(tables["curves"].groupby("run")["verdicts"].max())
+    last = _of_each(runs, tables["curves"].groupby("run")["verdicts"].max())
     earlier = last > verdicts
     ends_there = runs["stream_length"] == verdicts
-    f1 = runs["f1"].where(ends_there | (last == 0), runs["run"].map(at_the_point("curves").set_index("run")["f1"]))
+    f1 = runs["f1"].where(ends_there | (last == 0), _of_each(runs, at_the_point("curves").set_index("run")["f1"]))
     runs = runs.assign(f1=f1, gain=f1 - runs["best_source_f1"], stream_length=verdicts)
     runs["planned_length"] = runs["planned_length"].where(ends_there, verdicts)
     runs = runs.assign(**{column: runs[column].mask(earlier) for column in _OF_THE_END if column in runs})
@@ -40,3 +40,7 @@ def tables_at(tables: dict[str, pd.DataFrame], verdicts: pd.Series) -> dict[str,
         scores = inside.apply(lambda each: pd.Series(np.array(each.split(), float))).add_prefix("q")
         cut["questions"] = pd.concat([cut["questions"], scores.reset_index()], ignore_index=True)
     return cut
+
+
+def _of_each(rows: pd.DataFrame, by_run: pd.Series) -> pd.Series:
+    return rows["run"].map(by_run).astype(float)  # without rows, `map` keeps the type of the names

@@ -13,7 +13,6 @@ from tta_lib.revisions import votes
 
 GONE_SECONDS = 20  # since a page last called
 IDLE_SECONDS = 300  # since it began to show its question
-_GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, so even a few queries have their share
 
 
 class JudgeDesk(Desk):
@@ -42,13 +41,17 @@ class JudgeDesk(Desk):
     def _is_open(self, query: Query) -> bool:
         return query.id in self._first if self._first else self.session.ledger.own_choice(query.id, self.judge) is None
 
+    def _is_shared(self, number: int) -> bool:
+        """Evenly spaced, so that even a few queries have their share."""
+        return int((number + 1) * self._overlap) > int(number * self._overlap)
+
     def _waiting(self) -> Iterator[Query]:
         ledger, now = self.session.ledger, time.monotonic()
         yield from (ledger.queries[each] for each in self._first)
         yield from [self.query] if self.query and self._is_open(self.query) else []
         held = {desk.query.id for desk in self._colleagues if desk.query and now < desk._held_until}
         judged = (ledger.queries[each] for each in ledger.said)
-        shared = (query for query in judged if query.arms and query.number * _GOLDEN % 1 < self._overlap)
+        shared = (query for query in judged if query.arms and self._is_shared(query.number))
         once = (query for query in shared if len(votes(ledger.said[query.id])) == 1)
         yield from (query for query in chain(once, super()._waiting()) if query.id not in held and self._is_open(query))
 

@@ -20,6 +20,7 @@ from tta_lib.online.queries import BOTH_RIGHT, BOTH_WRONG, Verdict
 
 Kind = IntEnum("Kind", "WON TIED BOTH_RIGHT BOTH_WRONG RIGHT PARTLY WRONG CORRECTED", start=0)
 _TIES = (Kind.TIED, Kind.BOTH_RIGHT, Kind.BOTH_WRONG)
+_NAMED_TIES: dict[object, Kind] = {BOTH_RIGHT: Kind.BOTH_RIGHT, BOTH_WRONG: Kind.BOTH_WRONG}
 _LONE = (Kind.RIGHT, Kind.PARTLY, Kind.WRONG)
 
 # Mean and standard deviation of the log-odds: of passing an answer with no, some, half and full overlap, that the
@@ -48,7 +49,7 @@ def _kind(verdict: Verdict) -> Kind:
         return Kind.RIGHT if grade > 2 / 3 else Kind.WRONG if grade < 1 / 3 else Kind.PARTLY
     if verdict.winner:
         return Kind.WON
-    return {BOTH_RIGHT: Kind.BOTH_RIGHT, BOTH_WRONG: Kind.BOTH_WRONG}.get(verdict.choice, Kind.TIED)
+    return _NAMED_TIES.get(verdict.choice, Kind.TIED)
 
 
 class Evidence(NamedTuple):

@@ -70,7 +70,7 @@ def require_same(folder: Path, stored: Mapping[str, Any], wanted: Mapping[str, A
     ]
     if changes:
         raise InputError(
-            f"{folder} holds a different run: {'; '.join(changes)}. Use the same values, or another `folder`."
+            f"{folder} holds a different run: {'; '.join(changes)}. Use the same values, or another folder."
         )
 
 

@@ -359,7 +359,10 @@ def test_the_pretraining_intervention_on_local_checkpoints(tmp_path, files, cli,
     status, table, errors = cli("reproduce", "--profile", "robustness", "--out", tmp_path / "out")
     assert status == 0 and "many tokens against few tokens" in table, errors
     findings = (tmp_path / "out/tables/robustness_findings.csv").read_text()
-    assert re.search("size,QA,.*not run", findings) and not re.search("pretraining,QA,.*not run", findings)
+    assert re.findall(r"^(\w+),own,(\w+)", findings, re.MULTILINE) == [
+        ("pretraining", "efficiency"),
+        ("pretraining", "robustness"),
+    ]
 
 
 @pytest.fixture

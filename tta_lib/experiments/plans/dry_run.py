@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
-from tta_lib.experiments.plans.estimate import SIZES, Estimate, device_name, estimate
+from tta_lib.experiments.plans.estimate import SIZES, Estimate, estimate, hardware
 from tta_lib.experiments.plans.plan import SELECTORS, Run
 
 GIB = 2**30
@@ -24,7 +24,7 @@ def dry_run(runs: Sequence[Run], jobs: int, listed: bool = False) -> str:
     for (study, backbone), group in (groups | {("all", ""): list(runs)}).items():
         to_do = [costs[run] for run in group if run in costs]
         rows.append({"study": study, "backbone": backbone, "runs": len(group), **_totals(to_do, jobs)})
-    devices = " and ".join(sorted({device_name(run.settings.device) for run in runs}))
+    devices = " and ".join(sorted({hardware(run.settings) for run in runs}))
     lines += [
         pd.DataFrame(rows).to_string(index=False),
         f"\n{len(costs)} of {len(runs)} runs to do. Hours are the sum over these runs, each on {devices}.",

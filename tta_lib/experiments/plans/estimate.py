@@ -104,8 +104,13 @@ def estimate(run: Run) -> Estimate:
     return Estimate(seconds, memory, disk, 2 * checkpoint, downloads)  # the next is written beside the last
 
 
-def device_name(device: str) -> str:
-    chosen = pick_device(device)
+def hardware(settings: RunSettings) -> str:
+    """With the precision, as a processor without bfloat16 takes many times longer in it."""
+    device = pick_device(settings.device)
+    return f"{_device_name(device)} in {str(pick_dtype(settings.precision, device)).removeprefix('torch.')}"
+
+
+def _device_name(chosen: torch.device) -> str:
     if chosen.type == "cuda":
         return torch.cuda.get_device_name(chosen)
     facts = Path("/proc/cpuinfo").read_text() if Path("/proc/cpuinfo").exists() else ""

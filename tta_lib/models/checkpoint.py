@@ -42,7 +42,7 @@ class Checkpoint(NamedTuple):
             learner.restore({key.partition("/")[2]: self.tensors.pop(key) for key in keys})
 
 
-def read(folder: Path, usable: Callable[[Any], bool] = bool) -> Checkpoint | None:
+def read(folder: Path, usable: Callable[[Any], bool]) -> Checkpoint | None:
     """The folder's checkpoint, if it is sound and its position is `usable`."""
     path = folder / NAME
     if not path.exists():

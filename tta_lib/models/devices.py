@@ -63,6 +63,10 @@ def pick_dtype(precision: str, device: torch.device) -> torch.dtype:
     return torch.bfloat16 if fast else torch.float32
 
 
+def precision_of(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
 @cache
 def _prepare_cpu() -> None:
     # oneDNN compiles a kernel for each window length; its default cache is too small to hold them.

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from tta_lib.errors import RunError
-from tta_lib.models.devices import is_out_of_memory, pick_device, pick_dtype
+from tta_lib.models.devices import is_out_of_memory, pick_device, pick_dtype, precision_of
 from tta_lib.models.engines.batched import BatchedEngine, Task
 from tta_lib.models.settings import ModelSettings
 from tta_lib.seeding import seed_for
@@ -51,7 +51,7 @@ class Learner:
 
     @property
     def precision(self) -> str:
-        return str(self.dtype).removeprefix("torch.")
+        return precision_of(self.dtype)
 
     @property
     def dropout_seed(self) -> int | None:

@@ -29,7 +29,7 @@ from tta_lib.online.store.ledger import Ledger
 from tta_lib.online.store.session_store import Store
 from tta_lib.online.teaching import Teaching, up_to_unread
 from tta_lib.online.verification import Verification
-from tta_lib.revisions import DUEL, VERDICT_EVENTS, Event, revised
+from tta_lib.revisions import VERDICT_EVENTS, Event, revised
 from tta_lib.seeding import digest, rng
 
 log = logging.getLogger("tta_lib")
@@ -225,7 +225,7 @@ class Session:
             self.verify(questions, 0, against=against)
 
         def belongs(query: Query) -> bool:
-            return query.id in self.ledger.duels if verify else not query.id.startswith(DUEL)
+            return self.ledger.belongs(query, verify)
 
         def waiting() -> Iterator[Query]:
             yield from filter(belongs, self.ledger.judged_by_others(name) if second_opinions else [])

@@ -8,7 +8,7 @@ from typing import Any
 
 from tta_lib.disk import require_own, write_json
 from tta_lib.errors import InputError, RunError
-from tta_lib.models.devices import pick_device, pick_dtype
+from tta_lib.models.devices import pick_device, pick_dtype, precision_of
 from tta_lib.models.reader import Reader
 from tta_lib.models.settings import ModelSettings
 from tta_lib.online.methods.definition import Method
@@ -79,7 +79,7 @@ def _resolve(
     given = {name: value for name, value in given.items() if value is not None}
     if config is None:
         settings = SessionSettings.parse({**chosen.defaults, **given})
-        precision = str(pick_dtype(settings.precision, pick_device(settings.device))).removeprefix("torch.")
+        precision = precision_of(pick_dtype(settings.precision, pick_device(settings.device)))
         return _with_parameters(chosen, settings.model_copy(update={"precision": precision}))
     run_folder.require_same(folder, {"method": config["method"]}, {"method": chosen.name})
     stored = {name: value for name, value in config["settings"].items() if name != "device"}

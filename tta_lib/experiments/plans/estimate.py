@@ -20,7 +20,7 @@ from tta_lib.data.splits import sample
 from tta_lib.experiments.plans.plan import Run
 from tta_lib.experiments.runs.adaptation import Adaptation
 from tta_lib.experiments.runs.base import RunSettings
-from tta_lib.models.devices import pick_device, pick_dtype
+from tta_lib.models.devices import pick_device, pick_dtype, precision_of
 
 SIZES = yaml.safe_load(Path(__file__).with_name("sizes.yaml").read_bytes())
 _TOKENS_A_WORD, _QUESTION_TOKENS = 1.3, 18
@@ -107,9 +107,10 @@ def estimate(run: Run) -> Estimate:
 def hardware(settings: RunSettings) -> str:
     """With the precision, as a processor without bfloat16 takes many times longer in it."""
     device = pick_device(settings.device)
-    return f"{_device_name(device)} in {str(pick_dtype(settings.precision, device)).removeprefix('torch.')}"
+    return f"{_device_name(device)} in {precision_of(pick_dtype(settings.precision, device))}"
 
 
+@cache
 def _device_name(chosen: torch.device) -> str:
     if chosen.type == "cuda":
         return torch.cuda.get_device_name(chosen)

@@ -8,7 +8,6 @@ from tta_lib.errors import TTAError, unknown
 from tta_lib.online.feedback.background import Background
 from tta_lib.online.feedback.words import BUTTONS, NO_ANSWER_TEXT, sides, worded
 from tta_lib.online.queries import Query, Verdict
-from tta_lib.revisions import DUEL
 
 
 class Desk:
@@ -68,10 +67,7 @@ class Desk:
         return worded(verdict, sides(verdict.query, self.session.sides_seed))
 
     def _belongs(self, query: Query) -> bool:
-        """Verifying shows only the latest attempt's duels, and adapting none."""
-        if self._background.verifying:
-            return query.id in self.session.ledger.duels
-        return not query.id.startswith(DUEL)
+        return self.session.ledger.belongs(query, self._background.verifying)
 
     def _judge(self, query: Query, action: str, details: dict[str, Any]) -> None:
         if action == "correct":

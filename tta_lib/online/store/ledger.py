@@ -59,10 +59,14 @@ class Ledger:
         """Tells another journal, or an earlier state, which weights were found worse."""
         return {"event": "objections", "objections": self.objections, "fingerprints": self.fingerprints}
 
+    def belongs(self, query: Query, verifying: bool) -> bool:
+        """Verifying takes only the latest attempt's duels, and adapting none."""
+        return query.id in self.duels if verifying else not query.id.startswith(DUEL)
+
     def at_hand(self) -> list[Query]:
         """The pending queries that can be handed to a judge while adapting."""
         waiting = (query for query in self.pending.values() if query.id not in self.on_sheets)
-        return [query for query in waiting if not query.id.startswith(DUEL) and not query.identical]
+        return [query for query in waiting if self.belongs(query, verifying=False) and not query.identical]
 
     def apply(self, event: Event) -> None:
         if event.get("place"):

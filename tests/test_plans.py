@@ -146,6 +146,7 @@ def test_ready_checkpoints_train_nothing(home, sources):
         ("[0]", "[0]\nstudies: {judges: {cases: [{usr: text}]}}", "line 12 .*Did you mean 'user'"),
         ("[0]", "[0]\nstudies: {judges: {cases: [{methods: [ucbb]}]}}", "line 12 .*Did you mean 'ucb'"),
         ("[0]", "[0]\nstudies: {judges: {cases: [{targets: [x]}]}}", "line 12 .*Unknown target"),
+        ("[0]", "[0]\nstudies: {judges: {cases: [{seeds: [1]}]}}", "line 12 .*Unknown seed"),
         ("[0]", "[0]\nstudies: {judges: {cases: [{seed: 1}]}}", "line 12 .*follows from"),
         ("[0]", "[0]\nstudies: {own: {methods: [ucb], grid: {batch_size: [4, 0]}}}", "line 12 .*batch_size=0"),
         ("[0]", "[0]\nstudies:\n  main:\n    cass: []", r"line 14 \(studies.main.cass\).*Did you mean 'cases'"),
@@ -195,6 +196,12 @@ def test_cases_multiply_a_studys_runs_and_may_bring_their_own_methods(home):
         ("mine", "lenient", None),
         ("gold", "index", "learning_rate=0.5"),
     ]
+
+
+def test_a_case_may_keep_to_some_seeds(home):
+    cases = "[{methods: [ucb]}, {methods: [co-ucb], seeds: [4]}]"
+    plan = study(home, STUDY + f"studies: {{judges: {{targets: [a], seeds: [3, 4], cases: {cases}}}}}")
+    assert planned(plan, "judges", "method", "seed") == [("ucb", 3), ("ucb", 4), ("co-ucb", 4)]
 
 
 def test_a_study_of_ones_own_is_methods_targets_and_a_grid(home):

@@ -83,18 +83,20 @@ class Domain(Section):
 
 
 class Case(Section):
-    """Settings, which may be limited to some methods and targets."""
+    """Settings, which may be limited to some methods, targets and seeds."""
 
     model_config = ConfigDict(extra="allow")
     methods: list[MethodName] = []
     targets: list[str] = []
+    seeds: list[NonNegativeInt] = []
 
     @property
     def settings(self) -> Values:
         return self.model_extra or {}
 
-    def takes(self, method: str, target: str) -> bool:
-        return method in (self.methods or [method]) and target in (self.targets or [target])
+    def takes(self, method: str, target: str, seed: int) -> bool:
+        limits = (method, self.methods), (target, self.targets), (seed, self.seeds)
+        return all(value in allowed for value, allowed in limits if allowed)
 
 
 class Grid(Section):

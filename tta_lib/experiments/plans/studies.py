@@ -53,7 +53,7 @@ class _Planner:
     def add_studies(self, names: Mapping[str, str]) -> None:
         for name, study in sorted(self.studies.items(), key=lambda item: not item[1].tunes):  # the rest need its runs
             for seed, target in product(study.seeds or self.profile.seeds, study.targets):
-                for changes, variant, waits_for in self._runs(study, target):
+                for changes, variant, waits_for in self._runs(study, target, seed):
                     labels = {"study": name, "backbone": self.label, "target": target}
                     labels["method"] = names[changes["method"]]
                     self._add(study, target, changes | {"seed": seed}, labels | variant, waits_for)
@@ -63,7 +63,7 @@ class _Planner:
             if self.backbone.tune:
                 self.plan.deciding.append(trial)
 
-    def _runs(self, study: PlannedStudy, target: str) -> Iterator[tuple[Values, Values, tuple[Run, ...]]]:
+    def _runs(self, study: PlannedStudy, target: str, seed: int) -> Iterator[tuple[Values, Values, tuple[Run, ...]]]:
         """For each run on a target: what it changes in the backbone's settings, its label, and what it waits for."""
         cases, usual = study.cases or [Case()], self._methods(study)
         points = [Case.model_construct(**point) for point in study.points()]
@@ -73,7 +73,8 @@ class _Planner:
                 continue
             tuned, waits_for = (self._trials(method), ()) if study.tunes else self._winner(method)
             for values, case in product(tuned, cases):
-                if point.takes(method, target) and case.takes(method, target) and (case.methods or method in usual):
+                wanted = point.takes(method, target, seed) and case.takes(method, target, seed)
+                if wanted and method in (case.methods or usual):
                     changes = values | study.settings | count | point.settings | case.settings | {"method": method}
                     yield changes, _variant((point, points), (case, cases)), waits_for
 

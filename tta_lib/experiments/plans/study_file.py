@@ -90,6 +90,9 @@ def _studies(file: YamlFile, profile: Profile, given: Mapping[str, Study], *keys
         for number, case in enumerate(own.cases):
             for target in case.targets:
                 _known(file, target, "target of this study", study.targets, *keys, name, "cases", number)
+            seeds = [str(seed) for seed in study.seeds or profile.seeds]
+            for seed in case.seeds:
+                _known(file, str(seed), "seed of this study", seeds, *keys, name, "cases", number)
             _check_adapting(file, [case.settings], case.methods or methods, *keys, name, "cases", number)
         _check_adapting(file, [own.settings], methods, *keys, name, "settings")
         with file.at(*keys, name, "grid"):

@@ -15,7 +15,7 @@ from tta_lib import BOTH_RIGHT, BOTH_WRONG, NEITHER, NO_ANSWER, Example, Query, 
 from tta_lib.models import training
 from tta_lib.online.feedback.simulated import SimulatedUser
 from tta_lib.online.methods.arbiter import Arbiter
-from tta_lib.online.methods.candidates import MOST, SHAPES, candidates
+from tta_lib.online.methods.candidates import MOST, SHAPES, candidates, excerpt
 from tta_lib.online.methods.judge_model import Evidence, judged_spans
 from tta_lib.online.queries import Reading
 
@@ -48,6 +48,14 @@ def test_a_language_without_spaces_has_clauses_too():
     }
 
 
+def test_an_excerpt_has_the_sentences_that_are_taught_or_that_tempt_a_source():
+    example = Example("", "Where from?", "It rains. We sail from Delft. Gulls cry. Ana is in Porto. So it goes.")
+    reading = Reading(example, (((0, 0, 0.6), (51, 56, 0.3), (3, 8, 0.1)),))
+    short, spans = excerpt(reading, [example.span(23, 28), NO_ANSWER])
+    assert short.context == " We sail from Delft. Ana is in Porto."
+    assert [(span.start, span.text) for span in spans] == [(14, "Delft"), (0, "")]
+
+
 @given(st.text("ab Z9.,\n—。渡?", min_size=1, max_size=60).filter(str.strip), st.data())
 def test_any_reading_has_candidates_that_hold_what_was_judged(passage, data):
     example = Example("", "a?", passage)
@@ -56,6 +64,8 @@ def test_any_reading_has_candidates_that_hold_what_was_judged(passage, data):
     rankings = data.draw(st.lists(ranking, min_size=1, max_size=5))
     reading = Reading(example, tuple(tuple((*place, p) for place, p in each.items()) for each in rankings))
     judged = tuple(example.span(*data.draw(edges)) for _ in range(2))
+    short, moved = excerpt(reading, judged)
+    assert [short.context[span.start : span.end] for span in moved] == [span.text for span in judged]
     found = candidates(reading, judged)
     assert set(judged) <= set(found.spans) and len(set(found.spans)) == len(found.spans) <= MOST
     assert found.features.shape == (len(found.spans), len(rankings) + 1 + SHAPES) and np.isfinite(found.features).all()

@@ -109,6 +109,7 @@ class Teaching:
 
     def _fresh(self, arm: int, lessons: list[Lesson]) -> Reader:
         reader = self.pool.unadapted(arm)
+        reader.learning_rate *= 2  # it falls to zero, so the setting is its mean
         for lesson in lessons:
             reader.allow(lesson.example, lesson.spans[0])
         return reader

@@ -17,7 +17,7 @@ from tta_lib.data.example import Span
 from tta_lib.errors import InputError
 from tta_lib.models.reader import Fit, Lesson
 from tta_lib.online.methods import judge_model
-from tta_lib.online.methods.candidates import MOST, SHAPES, Candidates, candidates
+from tta_lib.online.methods.candidates import MOST, SHAPES, Candidates, candidates, excerpt
 from tta_lib.online.methods.challenger import overlap_with_winner
 from tta_lib.online.methods.definition import Method, credit_winner, first_candidate
 from tta_lib.online.methods.judge_model import Evidence, judged_spans
@@ -121,7 +121,7 @@ class Arbiter:
             self._readings, self._verdicts, self._options, chances, strict=True
         ):
             if verdict.correction:
-                judged[reading] = Lesson(reading.example, (verdict.correction,))
+                judged[reading] = Lesson(*excerpt(reading, [verdict.correction]))
             elif self.informed:
                 judged[reading] = _lesson(reading, options, self.belief(options) * chance[: len(options.spans)])
         return [judged.get(each) or _lesson(each, candidates(each), self.belief(candidates(each))) for each in readings]
@@ -137,7 +137,7 @@ class Arbiter:
 def _lesson(reading: Reading, options: Candidates, odds: np.ndarray) -> Lesson:
     kept = [at for at in np.argsort(-odds, kind="stable") if odds[at] >= LEAST_TAUGHT * odds.sum()]
     loss = partial(_cross_entropy, torch.from_numpy(odds[kept] / odds[kept].sum()))
-    return Lesson(reading.example, tuple(options.spans[at] for at in kept), loss)
+    return Lesson(*excerpt(reading, [options.spans[at] for at in kept]), loss)
 
 
 def _cross_entropy(belief: Tensor, fit: Fit) -> Tensor:

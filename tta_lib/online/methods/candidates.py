@@ -1,8 +1,10 @@
 """The answers that the arbiter chooses from, and what it sees of each. Nothing here depends on a language."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 
@@ -70,6 +72,21 @@ def _candidates(reading: Reading, foreign: tuple[Place, ...]) -> Candidates:
     ]
     features, rows = np.column_stack([*sources, ~answers, shape]), {place: row for row, place in enumerate(places)}
     return Candidates(spans, features.astype(np.float32), alike.astype(np.float32), rows)
+
+
+def excerpt(reading: Reading, spans: Sequence[Span]) -> tuple[Example, tuple[Span, ...]]:
+    """The question on only the sentences that hold these spans or tempt a source, and the spans' places there."""
+    passage = reading.example.context
+    tempting = [next((place[:2] for place in ranking if place[1]), (0, 0)) for ranking in reading.rankings]
+    places = [*((span.start, span.end) for span in spans), *tempting]
+    cuts = [0, *(mark.end() for mark in _SENTENCE_END.finditer(passage)), len(passage)]
+    kept = [(start, end) for start, end in pairwise(cuts) if any(a < end and start < b for a, b in places)]
+
+    def moved(offset: int) -> int:
+        return sum(min(end, offset) - start for start, end in kept if start < offset)
+
+    short = replace(reading.example, context="".join(passage[start:end] for start, end in kept))
+    return short, tuple(short.span(moved(span.start), moved(span.end)) for span in spans)
 
 
 def _log_probability(ranking: Ranking, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:

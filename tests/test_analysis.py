@@ -86,6 +86,7 @@ def test_a_view_saves_only_where_it_is_told_to(tmp_path, cli):
 def test_a_path_from_the_root_works_in_the_notebooks_folder(monkeypatch):
     monkeypatch.chdir(ROOT / "notebooks")
     assert Results.load("results/small").folder.resolve() == SMALL
+    assert Results.load().folder.resolve() == ROOT / "results" / "long"
 
 
 @pytest.mark.parametrize("method", ["challenger", "co-ucb"])

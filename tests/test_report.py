@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from generated import loaded, run, written
+from helpers import ROOT
 
-from tta_lib import Report, Table
+from tta_lib import Report, Results, Table
 from tta_lib.highlight import highlighted
 from tta_lib.intervals import paired_bootstrap, wilson
 from tta_lib.report import efficiency
@@ -202,3 +203,13 @@ def test_the_effort_figure_keeps_a_seed_that_lacks_a_target_out_of_its_means(tmp
     curves = [{"run": f"r{at}", "verdicts": 64, "effort": 80, "f1": f1} for at, (*_, f1) in enumerate(cases)]
     data = Report(loaded(tmp_path, *runs, curves=curves)).data("f1_by_effort")
     assert data[["seed", "clicks", "gain"]].values.tolist() == [[0, 80, 4], [1, 80, 6]]
+
+
+def test_gains_over_ucb_stand_beside_the_published_ones():
+    data = Report(Results.load(ROOT / "results" / "long")).data("table1_gains")
+    gains = data.set_index(["setup", "target", "method"])["difference"]
+    assert gains["XLM-R, as published", "NewsQA", "co-ucb"] == pytest.approx(59.7 - 55.1)
+    assert gains["SpanBERT, as published", "SQuAD", "co-ucb-no-collab"] == pytest.approx(85.2 - 86.6)
+    runs = pd.read_csv(ROOT / "results" / "long" / "runs.csv").query("study == 'main' and backbone == 'minilm'")
+    f1 = runs.query("target == 'qamr'").groupby("method")["f1"].mean()
+    assert gains["MiniLM, our runs", "qamr", "co-ucb"] == pytest.approx(f1["co-ucb"] - f1["ucb"], abs=0.01)

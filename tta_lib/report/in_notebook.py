@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
-from pathlib import Path
 from typing import Any
 
 import matplotlib
@@ -19,7 +18,6 @@ from tta_lib import names
 from tta_lib.disk import PathLike
 from tta_lib.errors import InputError
 from tta_lib.report import cells, layout, robustness, saving, style
-from tta_lib.report.reading.folders import find_folder
 from tta_lib.report.results import NoRuns, Results, listed
 from tta_lib.report.tables import scores
 from tta_lib.report.tables.table import Table
@@ -70,8 +68,7 @@ class NotebookReport:
         self._given = given = Parameters(**values)
         self._namespace = namespace
 
-        results = given.results or next(filter(Path.is_dir, [find_folder("results/long")]), None)
-        results = results if isinstance(results, Results) else Results.load(listed(results))
+        results = given.results if isinstance(given.results, Results) else Results.load(listed(given.results))
         results = results.where(**given.where).worded(given.labels, given.order)
         self.results = results.at(given.at) if given.at is not None else results
         matplotlib.rcParams.update(style.rc(given.rc))

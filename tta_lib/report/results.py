@@ -50,7 +50,7 @@ class Results:
 
         Args:
             folder: What `tta reproduce` or `tta sweep` wrote, a single run, a folder of single runs, or a live session.
-                A relative path is also looked for one folder up. `None` takes `results/small`, or else `results/demo`.
+                A relative path is also looked for one folder up. `None` takes `results/long`, or else `results/demo`.
             *more: Further folders.
 
         Raises:

@@ -52,6 +52,7 @@ outputs:
   fig11_during_adaptation: [main, sweep, noise]
   table1_ablation: *main
   table1_published: *main
+  table1_gains: *main
   table2_rewards: *main
   table2_published: *main
   comparison: *main

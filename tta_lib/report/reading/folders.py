@@ -21,7 +21,7 @@ Tables = dict[str, pd.DataFrame]
 
 def find_folder(given: PathLike | None) -> Path:
     """Paths are written from the project's root, and a notebook runs one folder below it."""
-    wanted = [Path(given).expanduser()] if given else [Path("results/small"), Path("results/demo")]
+    wanted = [Path(given).expanduser()] if given else [Path("results/long"), Path("results/demo")]
     return next((base / path for base in (Path(), Path("..")) for path in wanted if (base / path).is_dir()), wanted[-1])
 
 

@@ -94,18 +94,13 @@ class Teaching:
         return Adapted(arm, student, key)
 
     def _aptest(self, agreement: Sequence[float], lessons: list[Lesson], batch_size: int) -> int:
-        """How far a source agrees with the teacher says little of how well it will learn, so the best two are tried."""
-        close = [
-            arm for arm in np.argsort(agreement)[::-1][:2].tolist() if agreement[arm] > max(agreement) - TRIAL_MARGIN
-        ]
+        """The source that agrees most with the teacher, unless a close second clearly learns better in a trial."""
+        first, *others = np.argsort(agreement)[::-1].tolist()
+        if not others or agreement[others[0]] <= agreement[first] - TRIAL_MARGIN:
+            return first
         some = lessons[-TRIAL_LESSONS:]
-
-        def late_loss(arm: int) -> float:
-            # In a single pass, each step's loss is on questions that the student has not seen.
-            losses = self._teach(self._fresh(arm, some), some, batch_size, "trying")
-            return float(np.mean(losses[len(losses) // 3 :]))
-
-        return min(close, key=late_loss) if len(close) > 1 else close[0]
+        losses = [self._teach(self._fresh(arm, some), some, batch_size, "trying") for arm in (first, others[0])]
+        return others[0] if clearly_lower(losses[1], losses[0]) else first
 
     def _fresh(self, arm: int, lessons: list[Lesson]) -> Reader:
         reader = self.pool.unadapted(arm)
@@ -132,6 +127,12 @@ class Teaching:
             return fine_tune(
                 reader, lessons, epochs=1, batch_size=batch_size, folder=folder, key=key, progress=progress
             )
+
+
+def clearly_lower(losses: Sequence[float], others: Sequence[float]) -> bool:
+    """By two standard errors, late in one pass over the same batches. Each loss there is on questions not yet seen."""
+    gains = np.subtract(others, losses)[len(losses) // 3 :]
+    return len(gains) > 1 and bool(gains.mean() > 2 * gains.std(ddof=1) / np.sqrt(len(gains)))
 
 
 def up_to_unread(ledger: Ledger, examples: Iterable[Example], count: int) -> list[Example]:

@@ -75,9 +75,9 @@ def _fingerprints(runs: pd.DataFrame) -> dict[str, pd.Series]:
 
     found = {}
     for column, stand_in in derived.items():
-        recorded = runs[column].mask(runs[column] == "")
+        recorded = runs[column].astype("string").mask(runs[column] == "")
         # An older run takes the fingerprint of newer ones that look like it, if they agree on one.
         newer = recorded.groupby([stand_in, runs["seed"]])
         agreed = newer.transform("first").where(newer.transform("nunique") == 1)
-        found[column] = recorded.fillna(agreed).fillna(stand_in.map(lambda text: digest(text)[:12]))
+        found[column] = recorded.fillna(agreed).fillna(stand_in.map(lambda text: digest(text)[:12])).astype(str)
     return found

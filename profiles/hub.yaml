@@ -3,6 +3,7 @@
 labels:
   public: DistilBERT and TinyRoBERTa
   Best source (oracle) (abstain=True): Best source (oracle), may abstain
+  Arbiter (abstain=True): Arbiter, may abstain
   Co-UCB (abstain=True): Co-UCB, may abstain
   Challenger (abstain=True): Challenger, may abstain
   Robust Challenger (abstain=True): Robust Challenger, may abstain
@@ -11,11 +12,11 @@ domains:
   qamr: {file: qamr}
   policyqa: {file: policyqa}
   qa-from-hf: {file: qa-from-hf}  # over a third of its questions have no answer
-methods: [co-ucb, challenger, challenger-robust]
+  subjqa: {file: subjqa}
+methods: [arbiter, co-ucb, challenger, challenger-robust]
 backbones:
   public:
     sources: [distilbert/distilbert-base-uncased-distilled-squad, deepset/tinyroberta-squad2]
-    # bfloat16 moves a source's F1 by up to 0.3, and its runs would not pair with the stored ones.
     adapt: {stream_length: 256, dev_size: 400, evaluations: 1, precision: float32}
     rate_grid: [2.5e-6, 5.0e-6, 1.0e-5, 2.0e-5]
 studies:
@@ -23,10 +24,22 @@ studies:
   judges:
     cases:
       - {targets: &answerable [new-wiki, qamr, policyqa], methods: [best-source]}
-      - {targets: *answerable, user: index, evaluate_at: [32]}
-      - {targets: *answerable, user: lenient, evaluate_at: [32]}
-      # Challenger's best rate in `tuning`. The best of the other two is their default.
-      - {targets: *answerable, user: lenient, evaluate_at: [32], learning_rate: 5.0e-6, methods: [challenger]}
-      - {targets: *answerable, stream_length: 51, methods: [gold]}  # as many clicks, at five a label
-      - {targets: [qa-from-hf], user: lenient, abstain: true, methods: [best-source, co-ucb, challenger, challenger-robust]}
-seeds: [0, 1]
+      - {targets: &abstaining [qa-from-hf, subjqa], abstain: true, user: lenient, methods: [best-source, arbiter, co-ucb, challenger]}
+      - {targets: *answerable, user: lenient, methods: [arbiter]}
+      - {targets: *answerable, user: lenient, evaluate_at: [32], methods: [co-ucb, challenger]}
+      - {targets: *answerable, user: index, methods: [arbiter]}
+      - {targets: *abstaining, abstain: true, user: index, methods: [arbiter]}
+      - {targets: *answerable, noise_rate: 0.3, methods: [arbiter]}
+      - {targets: *abstaining, abstain: true, noise_rate: 0.3, methods: [arbiter]}
+      - {targets: *answerable, user: wordy, methods: [arbiter]}
+      - {targets: *abstaining, abstain: true, user: wordy, methods: [arbiter]}
+      - {targets: *answerable, user: random, methods: [arbiter]}
+      - {targets: *abstaining, abstain: true, user: random, methods: [arbiter]}
+      # The rest have two seeds.
+      - {targets: *answerable, seeds: &two [0, 1], user: index, evaluate_at: [32], methods: [co-ucb, challenger, challenger-robust]}
+      - {targets: *answerable, seeds: *two, user: lenient, evaluate_at: [32], methods: [challenger-robust]}
+      - {targets: [qa-from-hf], seeds: *two, abstain: true, user: lenient, methods: [challenger-robust]}
+      # Challenger's best rate in `tuning`.
+      - {targets: *answerable, seeds: *two, user: lenient, evaluate_at: [32], learning_rate: 5.0e-6, methods: [challenger]}
+      - {targets: *answerable, seeds: *two, stream_length: 51, methods: [gold]}  # as many clicks, at five a label
+seeds: [0, 1, 2]

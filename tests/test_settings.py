@@ -136,7 +136,7 @@ def test_only_takes_one_of_each_kind_and_names_a_mistake(tmp_path):
 # The number of runs and a hash of their names, as the release of format 2 planned them. It had `robustness` in `paper`.
 NAMES = {
     "demo": (128, "45af06e37e0f"),
-    "hub": (86, "ee5bf68c23e8"),
+    "hub": (190, "86259535cc07"),
     "judges": (510, "edc03f62999a"),
     "long": (174, "d2f4a957f2ad"),
     "paper": (552, "932040b1c6ed"),

@@ -80,7 +80,9 @@ class Checks:
         return Reader.load(self.sources[0], device=str(self.device), engine="batched", precision=precision)
 
     def _session(self, name: str, **settings: Any) -> Session:
-        return Session.open(self.folder / name, self.sources, device=str(self.device), engine="batched", **settings)
+        return Session.open(
+            self.folder / name, self.sources, "co-ucb", device=str(self.device), engine="batched", **settings
+        )
 
     def against_the_cpu(self, precision: str, tolerance: float) -> Finding:
         examples, found = self.questions[:8], []

@@ -21,7 +21,7 @@ from tta_lib.data.catalogue import load_data
 from tta_lib.data.splits import sample
 
 examples = sample(load_data("squad", {data_dir!r}), 400, seed=0)
-FeedbackPanel(Session.open("run", {sources!r}, "challenger"), examples)"""
+FeedbackPanel(Session.open("run", {sources!r}), examples)"""
 _STOPWATCH = """() => {
     window.waits = [];
     let pressed = null;

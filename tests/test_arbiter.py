@@ -18,6 +18,7 @@ from tta_lib.online.methods.arbiter import Arbiter
 from tta_lib.online.methods.candidates import MOST, SHAPES, candidates, excerpt
 from tta_lib.online.methods.judge_model import Evidence, judged_spans
 from tta_lib.online.queries import Reading
+from tta_lib.online.teaching import clearly_lower
 
 FERRY = Example("", "When does it leave?", "At nine, says Ana Lopez. It leaves from Delft at nine.")
 NINE, LOPEZ, DELFT, NINE_AGAIN = (FERRY.span(*place) for place in ((3, 7), (14, 23), (40, 45), (49, 53)))
@@ -144,6 +145,13 @@ def test_simulated_judges_who_ignore_the_answer():
     for name, shares in (("wordy", [0.7, 0.3, 0]), ("random", [1 / 3] * 3)):
         said = [SimulatedUser(name)(gold, [NINE, LOPEZ], step) for step in range(900)]
         assert [said.count(each) / 900 for each in (0, 1, NEITHER)] == pytest.approx(shares, abs=0.05)
+
+
+def test_a_trial_overrules_the_agreement_only_beyond_chance():
+    usual = [1.0] * 6
+    assert clearly_lower([9, 9, 0.8, 0.6, 0.8, 0.6], usual)  # 0.3 lower, with a standard error of 0.06
+    assert not clearly_lower([0, 0, 0.3, 1.1, 0.3, 1.1], usual)  # 0.3 lower, with one of 0.23
+    assert not clearly_lower([0.0], [1.0])
 
 
 # As a session
@@ -273,10 +281,25 @@ def test_it_learns_from_a_log_of_thumbs(open_session, sources, cli, tmp_path):
     ]
     pd.DataFrame(rows).to_csv(tmp_path / "log.csv", index=False)
     named = [part for source in sources[:2] for part in ("--source", source)]
-    status, printed, _ = cli("learn", tmp_path / "run", tmp_path / "log.csv", "--method", "arbiter", *named)
+    status, printed, _ = cli("learn", tmp_path / "run", tmp_path / "log.csv", *named)
     assert status == 0 and "How much each source counts" in printed
     assert Session.open(tmp_path / "run", read_only=True).findings().shares[1][1] > 0.6
     assert cli("export", tmp_path / "run", tmp_path / "model")[0] == 0
+
+
+def test_it_is_the_default_and_a_stored_session_keeps_its_own_method(open_session):
+    assert open_session("new", None).method.name == "arbiter"
+    open_session("stored", "co-ucb").close()
+    assert open_session("stored", None).method.name == "co-ucb"
+
+
+def test_offline_it_learns_when_told_to(open_session, tmp_path):
+    session = judge(open_session(method="arbiter", offline=True), 12)
+    with pytest.raises(TTAError, match="learned nothing"):
+        session.export(tmp_path / "early")
+    session.fine_tune(epochs=2)
+    assert session.learned == session.findings().verdicts == 12
+    assert Reader.load(session.export(tmp_path / "model")).fingerprint() not in weights(session)
 
 
 def test_it_can_ask_for_thumbs(open_session):

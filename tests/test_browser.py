@@ -133,10 +133,9 @@ def test_judging_in_the_browser(notebook, tmp_path):
         page.wait_for_timeout(3000)
         page.screenshot(path=tmp_path / "dark.png")
         restart()
-        assert (
-            heading.inner_text() == waiting
-            and not page.locator("[data-mime-type='application/vnd.jupyter.stderr']").count()
-        )
+        assert heading.inner_text() == waiting
+        (warning,) = page.locator("[data-mime-type='application/vnd.jupyter.stderr']").all_inner_texts()
+        assert warning.startswith("The 5 verdicts so far cannot be told from chance") and "\n" not in warning.strip()
         assert page.locator(".tta-name").input_value() == "ana"
         page.keyboard.press("v")
         panel.get_by_text("decided duels: 0").wait_for()

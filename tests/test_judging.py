@@ -230,9 +230,8 @@ def test_a_rejected_answer_is_pushed_down(open_session, sources, cli, tmp_path):
     unique = [at for at, span in enumerate(before) if STREAM[at].context.count(span.text) == 1][:8]
     log_of([STREAM[at] for at in unique], [before[at].text for at in unique], ["👎"] * 8).to_csv(tmp_path / "log.csv")
     columns = [part for field, name in MAPPED["columns"].items() for part in ("--column", f"{field}={name}")]
-    status, said, _ = cli(
-        "learn", tmp_path / "run", tmp_path / "log.csv", "--source", sources[0], *columns, "--set", "learning_rate=1e-3"
-    )
+    options = "--source", sources[0], "--method", "challenger", "--set", "learning_rate=1e-3"
+    status, said, _ = cli("learn", tmp_path / "run", tmp_path / "log.csv", *columns, *options)
     session = Session.open(tmp_path / "run", read_only=True, device="cpu")
     after = session.pool[0].rank(STREAM, 999)
     assert status == 0 and said.startswith("8 new")

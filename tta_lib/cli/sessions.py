@@ -24,7 +24,7 @@ from tta_lib.errors import RunError
 RUN = argument("run", "RUN", "the session's folder")
 CREATING = (
     repeated("--source", "MODEL", "for a new session; repeat it", dest="sources"),
-    argument("--method", "METHOD", "for a new session; default: challenger"),
+    argument("--method", "METHOD", "for a new session; default: arbiter"),
     SET,
 )
 REOPENING = (
@@ -47,8 +47,6 @@ def open_or_create(args: Arguments) -> Any:
     from tta_lib.online.session import Session
 
     method, settings = find_method(args.method) if args.method else None, pairs(args.set, "--set")
-    if method is None and not Path(args.run, "config.json").exists():
-        method = find_method("challenger")
     return Session.open(args.run, args.sources, method, **cast(Any, settings))
 
 

@@ -32,7 +32,7 @@ class ModelSettings(Settings):
     """For an example that is one window: its best valid span, or the start's and the end's own argmax."""
     learning_rate: NonNegativeFloat | Literal["auto", "half-auto"] = "auto"
     """AdamW's rate, without decay. `auto` follows each model's width: 1e-4 at 128, 2.5e-5 at 384, 1e-5 at 768.
-    `half-auto` is half of that, and the default of `challenger-robust`."""
+    `half-auto` is half of that."""
     trainable: Literal["encoder", "all", "layer-norm"] = "encoder"
     """What learns. `encoder` is everything but the embeddings."""
     dropout: bool = False

@@ -64,7 +64,7 @@ class Session:
         Args:
             folder: Where the session is kept.
             sources: Hub names, model folders or `Reader`s. A resume needs them only if they have moved.
-            method: A built-in method's name, or your own `Method`. A new session takes `co-ucb` by default.
+            method: A built-in method's name, or your own `Method`. A new session takes `arbiter` by default.
             read_only: Take no lock and write nothing, except that the arbiter keeps the student that it trains.
             verdicts: Open the state after this many verdicts, read-only.
             experiment: Stored with the settings. It must be the same on a resume.

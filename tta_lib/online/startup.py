@@ -71,7 +71,7 @@ def _resolve(
         raise InputError(f"{folder} holds a run that is not a feedback session.")
     elif method is None and config["method"] not in BUILT_IN:
         raise InputError(f"{folder} uses your own method {config['method']!r}. Pass that Method as method=.")
-    method = method or (config["method"] if config else "co-ucb")
+    method = method or (config["method"] if config else "arbiter")
     chosen = method if isinstance(method, Method) else built_in(method)
     if chosen.uses_labels:
         raise InputError(f"{chosen.name} learns from gold answers, which never enter a session. Use `tta adapt`.")

@@ -65,7 +65,7 @@ function standings(status) {
   });
   const parts = [...status.merged].sort().map((arm) => arm + 1).join(" + ");
   const notes = [
-    "Mean reward, with a 95% interval. Bold is the current choice.",
+    "Mean reward, with a 95% interval. Bold is in the lead.",
     parts && `Model ${status.merged[0] + 1} is now a merge of ${parts}.`,
     status.ties && `${status.ties} of the verdicts were ties without asking you, as both answers were the same.`,
     status.lag ? `Learning is ${many(status.lag, "verdict")} behind. An export waits for it.` : "Learning is up to date.",

@@ -21,7 +21,12 @@ from tta_lib.disk import write_json
 from tta_lib.intervals import paired_bootstrap
 
 ABSTAINED = "[Unanswerable given the paragraph below]"
-VARIANTS = {"all ratings": {}, "approved rows": {"Partially Correct": "skip", "Wrong": "skip"}}
+VARIANTS = {  # the method, and the ratings that it passes over
+    "arbiter": ("arbiter", ()),
+    "challenger": ("challenger", ()),
+    "approved rows": ("challenger", ("Partially Correct", "Wrong")),
+}
+COMPARED = [*((variant, "before") for variant in VARIANTS), ("arbiter", "challenger"), ("challenger", "approved rows")]
 RATES, TUNING_ROWS, TUNING_QUESTIONS = (2.5e-5, 1e-4), 320, 200
 
 
@@ -32,15 +37,16 @@ def unlogged(name: str, data_dir: str, log: pd.DataFrame) -> list[Example]:
 
 
 def scores(
-    work: Path, source: str, questions: list[Example], log: Any = None, words: Any = None, rate: float = 0
+    work: Path, source: str, questions: list[Example], log: Any = None, variant: str = "", rate: float = 0
 ) -> Any:
     """Each question's F1 after learning from `log`, or before without one."""
     if not (path := work / "f1.json").exists():
         if log is None:
             spans = Reader.load(source, abstain=True).answer(questions)
         else:
-            with Session.open(work, [source], "challenger", abstain=True, learning_rate=rate, fsync=False) as session:
-                session.learn_from(log, words=words, no_answer=ABSTAINED)
+            method, skipped = VARIANTS[variant]
+            with Session.open(work, [source], method, abstain=True, learning_rate=rate, fsync=False) as session:
+                session.learn_from(log, words=dict.fromkeys(skipped, "skip"), no_answer=ABSTAINED)
                 session.flush()
                 spans = session.answer(questions)
         write_json(
@@ -54,19 +60,19 @@ def main() -> None:
     parser.add_argument("source")
     parser.add_argument("work", type=Path)
     parser.add_argument("--data-dir", default="")
-    parser.add_argument("--only", choices=VARIANTS, help="one variant, to run the two side by side first")
+    parser.add_argument("--only", choices=VARIANTS, help="one variant, to run them side by side first")
     args = parser.parse_args()
     log = pd.read_json(fetch("feedback/train-data-round1to9.jsonl.gz", args.data_dir), lines=True, dtype=False)
     dev, test = (unlogged(name, args.data_dir, log) for name in qa_from_hf.FILES)
     tuning, after = [], {}
     for variant in [args.only] if args.only else VARIANTS:
-        folder, words, tried = args.work / variant, VARIANTS[variant], {}
+        folder, tried = args.work / variant, {}
         for rate in RATES:
             tried[rate] = scores(
-                folder / f"{rate:g}", args.source, dev[:TUNING_QUESTIONS], log[:TUNING_ROWS], words, rate
+                folder / f"{rate:g}", args.source, dev[:TUNING_QUESTIONS], log[:TUNING_ROWS], variant, rate
             ).mean()
             tuning.append({"variant": variant, "learning_rate": rate, "dev_f1": tried[rate]})
-        after[variant] = scores(folder / "final", args.source, test, log, words, max(tried, key=tried.__getitem__))
+        after[variant] = scores(folder / "final", args.source, test, log, variant, max(tried, key=tried.__getitem__))
     after = {"before": scores(args.work / "before", args.source, test), **after}
     if args.only:
         return
@@ -74,7 +80,7 @@ def main() -> None:
     parts = {"all": np.ones_like(unanswerable), "answerable": ~unanswerable, "unanswerable": unanswerable}
     results = []
     for part, chosen in parts.items():
-        for new, old in (("all ratings", "before"), ("approved rows", "before"), ("all ratings", "approved rows")):
+        for new, old in COMPARED:
             gain = paired_bootstrap([(after[new] - after[old])[None, chosen]])
             f1 = {"f1": after[new][chosen].mean(), "baseline_f1": after[old][chosen].mean()}
             results.append(

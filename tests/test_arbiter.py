@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from hypothesis import strategies as st
 
 from tta_lib import BOTH_RIGHT, BOTH_WRONG, NEITHER, NO_ANSWER, Example, Query, Reader, Session, TTAError, Verdict
 from tta_lib.models import training
+from tta_lib.models.reader import Fit
 from tta_lib.online.feedback.simulated import SimulatedUser
 from tta_lib.online.methods.arbiter import Arbiter
 from tta_lib.online.methods.candidates import MOST, SHAPES, candidates, excerpt
@@ -145,6 +147,49 @@ def test_simulated_judges_who_ignore_the_answer():
     for name, shares in (("wordy", [0.7, 0.3, 0]), ("random", [1 / 3] * 3)):
         said = [SimulatedUser(name)(gold, [NINE, LOPEZ], step) for step in range(900)]
         assert [said.count(each) / 900 for each in (0, 1, NEITHER)] == pytest.approx(shares, abs=0.05)
+
+
+def logged(choice, *shown, example=FERRY, **more):
+    return Verdict(Query("q", 0, example, (), shown), choice, **more)
+
+
+def taught(lesson):
+    losses = torch.eye(len(lesson.spans))
+    return {span.text: float(lesson.loss(Fit(row, []))) for span, row in zip(lesson.spans, losses, strict=True)}
+
+
+def test_every_row_of_a_log_is_taught_although_nothing_tells_how_good_its_judge_is():
+    unproposed = FERRY.span(25, 34)
+    (before,) = map(taught, Arbiter(2, []).lessons([READING]))
+    rows = [logged(0, unproposed, grade=1), logged(NEITHER, LOPEZ, grade=0), logged(1, NINE, unproposed)]
+    arbiter = Arbiter(2, [(READING, row) for row in rows])
+    approved, rejected, preferred = map(taught, arbiter.lessons([READING]))
+    assert not arbiter.informed and "It leaves" not in before
+    assert approved["It leaves"] > 0.6 and preferred["It leaves"] > 0.5
+    assert rejected["Ana Lopez"] < before["Ana Lopez"] / 2
+
+
+def test_it_learns_the_approved_answers_of_a_better_system():
+    """On a third of the questions, the log has an answer that no source proposes."""
+    judged = []
+    for at, (gold, reading) in enumerate(disputes(300)):
+        proposed = {place[:2] for ranking in reading.rankings for place in ranking}
+        words = (gold.span(*word.span()) for word in re.finditer(r"\w+", gold.context))
+        other = next(span for span in words if (span.start, span.end) not in proposed)
+        shown, choice = [(other, 0), (gold.spans[0], 0), (reading.own_answers[0], NEITHER)][at % 3]
+        judged.append((reading, logged(choice, shown, example=reading.example, grade=float(choice == 0))))
+    arbiter = Arbiter(2, judged)
+    lessons = arbiter.lessons([reading for reading, _ in judged])
+    assert [lesson.spans[0].text for lesson in lessons[::3]] == [row.winner.text for _, row in judged[::3]]
+
+
+def test_partly_right_answers_do_not_make_a_random_judge_seem_informed():
+    grades = np.random.default_rng(0).choice([0, 0.5, 1], 300)
+    judged = [
+        (reading, logged(0 if grade == 1 else NEITHER, reading.own_answers[0], example=reading.example, grade=grade))
+        for grade, (_, reading) in zip(grades, disputes(300), strict=True)
+    ]
+    assert not Arbiter(2, judged).informed
 
 
 def test_a_trial_overrules_the_agreement_only_beyond_chance():

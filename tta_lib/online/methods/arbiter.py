@@ -5,7 +5,8 @@ choices. Stored sessions replay through this file, `candidates.py`, `judge_model
 must not change.
 """
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -20,13 +21,14 @@ from tta_lib.online.methods import judge_model
 from tta_lib.online.methods.candidates import MOST, SHAPES, Candidates, candidates, excerpt
 from tta_lib.online.methods.challenger import overlap_with_winner
 from tta_lib.online.methods.definition import Method, credit_winner, first_candidate
-from tta_lib.online.methods.judge_model import Evidence, judged_spans
+from tta_lib.online.methods.judge_model import Evidence, Kind, judged_spans
 from tta_lib.online.methods.rivals import Everyone
-from tta_lib.online.queries import Reading, Verdict
+from tta_lib.online.queries import BOTH_RIGHT, Reading, Verdict
 
 # Mean and standard deviation of each weight before any verdict.
 SHARPNESS = (-0.2, 0.4)  # the logarithm of what the sources' log-probabilities count together
 SHARE, NO_ANSWER, SHAPE = (0.0, 0.6), (0.0, 1.5), (0.0, 0.5)
+KNOWS = (0.0, 1.5)  # log-odds that a log's system gave the right answer, whatever the sources make of it
 ENOUGH_EVIDENCE = 2.0  # log-odds; fitting chance verdicts rarely gains as much
 DISTINCT_BELOW = 0.5  # overlap with the likeliest answer
 LEAST_TAUGHT = 0.01  # probability
@@ -48,24 +50,30 @@ class Arbiter:
         self._readings = [reading for reading, _ in judged]
         self._options = [candidates(reading, judged_spans(verdict)) for reading, verdict in judged]
         self._evidence = Evidence.of(self._verdicts, self._options)
-        prior = [SHARPNESS, *[SHARE] * sources, NO_ANSWER, *[SHAPE] * SHAPES, *judge_model.PRIOR]
+        prior = [SHARPNESS, *[SHARE] * sources, NO_ANSWER, *[SHAPE] * SHAPES, *judge_model.PRIOR, KNOWS]
         mean, deviation = torch.tensor(prior).T
         fitted, self.evidence = self._fit(mean, deviation) if judged else (mean, 0.0)
         self.informed = self.evidence >= ENOUGH_EVIDENCE
-        self.weights, self.judge = self._split(fitted if self.informed else mean)
+        self.weights, self.judge, _ = self._split(fitted if self.informed else mean)
 
-    def _split(self, parameters: Tensor) -> tuple[Tensor, Tensor]:
-        """The weight of each feature, and the judge's log-odds."""
-        sharpness, shares, others, judge = parameters.split([1, self.sources, 1 + SHAPES, len(judge_model.PRIOR)])
-        return torch.cat([sharpness.exp() * shares.softmax(0), others]), judge
+    def _split(self, parameters: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The weight of each feature, the judge's log-odds, and the chance that a log's system knows the answer."""
+        sizes = [1, self.sources, 1 + SHAPES, len(judge_model.PRIOR), 1]
+        sharpness, shares, others, judge, knows = parameters.split(sizes)
+        return torch.cat([sharpness.exp() * shares.softmax(0), others]), judge, knows.sigmoid()
 
     def _fit(self, mean: Tensor, deviation: Tensor) -> tuple[Tensor, float]:
         """The likeliest parameters, and how much better they explain the verdicts than a judge who does not read."""
         features = np.zeros((len(self._options), MOST, self.sources + 1 + SHAPES), np.float32)
         absent = np.full(features.shape[:2], -1e4, np.float32)
-        for row, its in enumerate(self._options):
+        offered = np.zeros_like(absent)
+        for row, (verdict, its) in enumerate(zip(self._verdicts, self._options, strict=True)):
             features[row, : len(its.spans)], absent[row, : len(its.spans)] = its.features, 0
+            if _is_logged(verdict):
+                offered[row, _rows(its, verdict.query.candidates)] = 1 / len(verdict.query.candidates)
+        logged = torch.from_numpy(offered.sum(1, keepdims=True))
         blind = self._evidence.blind(self._evidence.longer_share())
+        counted = self._evidence.kinds != Kind.PARTLY  # nothing is fitted to how often a judge says so
         # In standard deviations from the prior. Always starting there makes the fit a function of the journal alone.
         shift = torch.zeros_like(mean, requires_grad=True)
         optimiser = torch.optim.LBFGS(
@@ -73,10 +81,11 @@ class Arbiter:
         )
 
         def loss() -> Tensor:
-            weights, judge = self._split(mean + deviation * shift)
+            weights, judge, knows = self._split(mean + deviation * shift)
             belief = (torch.from_numpy(features) @ weights + torch.from_numpy(absent)).softmax(1)
+            belief = belief.lerp(torch.from_numpy(offered), knows * logged)
             if_right, shared = self._evidence.chances(judge)
-            total = shift @ shift / 2 - (((belief * if_right).sum(1) + shared) / blind).log().sum()
+            total = shift @ shift / 2 - (((belief * if_right).sum(1) + shared) / blind)[counted].log().sum()
             optimiser.zero_grad()
             total.backward()
             return total.detach()
@@ -114,17 +123,21 @@ class Arbiter:
         return (total / max(len(readings), 1)).tolist()
 
     def lessons(self, readings: Sequence[Reading]) -> list[Lesson]:
-        """Its belief about each question. Where there is a verdict, that is weighed in, and a correction is a label."""
+        """Its belief about each question, once for each verdict on it that is weighed in. A correction is a label."""
         if_right, shared = self._evidence.chances(self.judge)
-        chances, judged = (if_right + shared[:, None]).numpy(), {}
+        chances, judged = (if_right + shared[:, None]).numpy(), defaultdict(list)
         for reading, verdict, options, chance in zip(
             self._readings, self._verdicts, self._options, chances, strict=True
         ):
             if verdict.correction:
-                judged[reading] = Lesson(*excerpt(reading, [verdict.correction]))
-            elif self.informed:
-                judged[reading] = _lesson(reading, options, self.belief(options) * chance[: len(options.spans)])
-        return [judged.get(each) or _lesson(each, candidates(each), self.belief(candidates(each))) for each in readings]
+                judged[reading].append(Lesson(*excerpt(reading, [verdict.correction])))
+            elif self.informed or _is_logged(verdict):
+                odds = self.belief(options) + _vouched(verdict, options)
+                judged[reading].append(_lesson(reading, options, odds * chance[: len(odds)]))
+        return [lesson for each in readings for lesson in judged[each] or [self._unjudged(each)]]
+
+    def _unjudged(self, reading: Reading) -> Lesson:
+        return _lesson(reading, options := candidates(reading), self.belief(options))
 
     def findings(self, names: Sequence[str]) -> "Findings":
         careless, longer = self.judge[5:].sigmoid().tolist()
@@ -132,6 +145,23 @@ class Arbiter:
         passes = self.judge[:4].sigmoid().tolist()
         shared_by = list(zip(names, shares, strict=True))
         return Findings(len(self._verdicts), self.informed, careless, passes[3], passes[0], longer, shared_by)
+
+
+def _is_logged(verdict: Verdict) -> bool:
+    """Whether it judges another system's answers. That system may know more than the sources."""
+    return not verdict.query.arms and not verdict.correction
+
+
+def _vouched(verdict: Verdict, options: Candidates) -> np.ndarray:
+    """Extra odds for what another system gave and a judge approved. The sources' own odds sum to one."""
+    odds, shown = np.zeros(len(options.spans), np.float32), verdict.query.candidates
+    if _is_logged(verdict):
+        odds[_rows(options, shown if verdict.choice == BOTH_RIGHT else filter(None, [verdict.winner]))] = 1 / len(shown)
+    return odds
+
+
+def _rows(options: Candidates, spans: Iterable[Span]) -> list[int]:
+    return [options.rows[span.start, span.end] for span in spans]
 
 
 def _lesson(reading: Reading, options: Candidates, odds: np.ndarray) -> Lesson:
@@ -167,7 +197,7 @@ class Findings:
         if not self.informed:
             return (
                 f"The {self.verdicts} verdicts so far cannot be told from chance, so the model stays at its starting "
-                "point, where all sources count alike. Only corrections are learned."
+                "point, where all sources count alike. Only corrections and the rows of a log are learned."
             )
         shares = ", ".join(f"{name} {share:.0%}" for name, share in self.shares)
         return (

@@ -100,7 +100,8 @@ def _usual_chances(counts: Counter[Kind]) -> Tensor:
 
     tied, named = share(_TIES, (Kind.WON, *_TIES)), _TIES[1:]
     duels = [(1 - tied) / 2, tied, *(tied * share([kind], named) for kind in named)]
-    return torch.tensor([*duels, *(share([kind], _LONE) for kind in _LONE), 1 / MOST])
+    right = share([Kind.RIGHT], (Kind.RIGHT, Kind.WRONG))
+    return torch.tensor([*duels, right, share([Kind.PARTLY], _LONE), 1 - right, 1 / MOST])
 
 
 def _careful(passes: Tensor, notices: Tensor) -> Tensor:

@@ -178,7 +178,7 @@ class Session:
     @uses_models
     @writes_records
     def add_source(self, source: Source) -> int:
-        """Let another source join, and return its arm. It starts untried, and learns from the verdicts to come."""
+        """Let another source join, and return its arm. With Arbiter, earlier verdicts count for it too."""
         if self.method.oracle or self.method.combine:
             raise InputError(f"{self.method.name} does not choose among sources, so none can join.")
         loaded = self.pool.load(source)

@@ -130,10 +130,10 @@ class Arbiter:
             self._readings, self._verdicts, self._options, chances, strict=True
         ):
             if verdict.correction:
-                judged[reading].append(Lesson(*excerpt(reading, [verdict.correction])))
+                judged[reading].append(Lesson(reading.example, (verdict.correction,)))
             elif self.informed or _is_logged(verdict):
                 odds = self.belief(options) + _vouched(verdict, options)
-                judged[reading].append(_lesson(reading, options, odds * chance[: len(odds)]))
+                judged[reading].append(_lesson(reading, options, odds * chance[: len(odds)], _is_logged(verdict)))
         return [lesson for each in readings for lesson in judged[each] or [self._unjudged(each)]]
 
     def _unjudged(self, reading: Reading) -> Lesson:
@@ -164,10 +164,12 @@ def _rows(options: Candidates, spans: Iterable[Span]) -> list[int]:
     return [options.rows[span.start, span.end] for span in spans]
 
 
-def _lesson(reading: Reading, options: Candidates, odds: np.ndarray) -> Lesson:
+def _lesson(reading: Reading, options: Candidates, odds: np.ndarray, whole: bool = False) -> Lesson:
+    """An excerpt saves time, but teaches less where the sources have no idea of the answer."""
     kept = [at for at in np.argsort(-odds, kind="stable") if odds[at] >= LEAST_TAUGHT * odds.sum()]
     loss = partial(_cross_entropy, torch.from_numpy(odds[kept] / odds[kept].sum()))
-    return Lesson(*excerpt(reading, [options.spans[at] for at in kept]), loss)
+    spans = tuple(options.spans[at] for at in kept)
+    return Lesson(reading.example, spans, loss) if whole else Lesson(*excerpt(reading, spans), loss)
 
 
 def _cross_entropy(belief: Tensor, fit: Fit) -> Tensor:

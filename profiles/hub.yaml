@@ -13,7 +13,7 @@ domains:
   policyqa: {file: policyqa}
   qa-from-hf: {file: qa-from-hf}  # over a third of its questions have no answer
   subjqa: {file: subjqa}
-methods: [arbiter, co-ucb, challenger, challenger-robust]
+methods: [co-ucb, challenger, challenger-robust]
 backbones:
   public:
     sources: [distilbert/distilbert-base-uncased-distilled-squad, deepset/tinyroberta-squad2]

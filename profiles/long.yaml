@@ -20,7 +20,10 @@ backbones:
       tuning: {cases: [{stream_length: 2048, evaluate_at: []}]}
       main: [qamr, newsqa]  # NewsQA's whole training part is 2,731 questions
       noise: {cases: [{stream_length: 4096}]}
-      judges: {cases: [{learning_rate: 2.0e-5, methods: [ucb]}]}  # UCB's runner-up in `tuning`
+      judges:
+        cases:
+          - {learning_rate: 2.0e-5, methods: [ucb]}  # UCB's runner-up in `tuning`
+          - {evaluate_at: [1024], methods: [arbiter]}  # each point trains a student
     rate_grid: [7.0e-6, 2.0e-5, 6.0e-5, 1.8e-4]
     rates:  # docs/results.md says how they were chosen
       {bandit: 2.0e-5, ucb: 6.0e-5, ucb-preference: 6.0e-5, co-ucb: 6.0e-5, co-ucb-no-collab: 2.0e-5, challenger: 6.0e-5}

@@ -133,12 +133,12 @@ def test_only_takes_one_of_each_kind_and_names_a_mistake(tmp_path):
         plan.select(["policy"])
 
 
-# The number of runs and a hash of their names, as the release of format 2 planned them. It had `robustness` in `paper`.
+# The number of runs and a hash of their names. A run that is renamed loses its stored results.
 NAMES = {
     "demo": (128, "45af06e37e0f"),
-    "hub": (190, "86259535cc07"),
-    "judges": (510, "edc03f62999a"),
-    "long": (174, "d2f4a957f2ad"),
+    "hub": (182, "8a7d13f27784"),
+    "judges": (528, "d71da58805a2"),
+    "long": (177, "01276ab70f11"),
     "paper": (552, "932040b1c6ed"),
     "robustness": (1042, "e890e855b5a9"),
     "small": (725, "71888c083c5b"),

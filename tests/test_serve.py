@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 from helpers import questions
 
-from tta_lib import Session
+from tta_lib import Reader, Session
 from tta_lib.online.feedback import remote
 from tta_lib.online.feedback.background import Background
 from tta_lib.online.feedback.remote import JudgeDesk, OwnerDesk
@@ -50,6 +50,27 @@ def test_judges_get_different_questions_but_for_the_stated_share(desks, overlap,
             desk.reply("A is better", look(desk))
     assert (len(session.verdicts), session.agreement().queries, len(said(session))) == (40, twice, 40 + twice)
     assert str(session.agreement()) in owner.reply("", None)[1]["notes"]
+
+
+def test_the_owner_sees_the_findings_while_judges_wait_and_then_the_training(open_session, monkeypatch):
+    session, examples, seen = open_session(method="arbiter"), questions(60), []
+    for query in session.ask_new(examples, 8):
+        session.tell(query.id, 0)
+    monkeypatch.setattr(Background, "_work", lambda _: None)  # the test does its jobs
+    background = Background(session, examples)
+    ana, owner, learn = JudgeDesk(background, "ana", [], 0), OwnerDesk(background, ""), Reader.learn
+    assert background._one_job() and session.pending
+    assert str(session.findings()) in owner.view()[1]["notes"]
+
+    def watched(*arguments):
+        seen.append([desk.view()[1]["verification"]["text"] for desk in (owner, ana)])
+        return learn(*arguments)
+
+    monkeypatch.setattr(Reader, "learn", watched)
+    owner.act("verify")
+    background._one_job()
+    assert seen[-1][0].endswith("Teaching a source: step 5 of 6.")  # 24 questions in batches of four
+    assert seen[-1][1].startswith("Please wait")
 
 
 @pytest.mark.parametrize("pause", ["GONE_SECONDS", "IDLE_SECONDS"])

@@ -45,7 +45,7 @@ class Session:
         self.sides_seed = sides_seed
         self.background: Any = None
         self._duels, self._warned = Duels(pool, store.folder), {""}
-        self._teaching = Teaching(pool, store.folder)
+        self.teaching = Teaching(pool, store.folder)
 
     @classmethod
     def open(
@@ -119,7 +119,7 @@ class Session:
             return self.ask(islice(self.ledger.unasked(examples), count), shuffle)
         unasked = up_to_unread(self.ledger, examples, count if hurry else count * self.method.reads)
         self._read(askable(unasked))
-        return self.ask(self._teaching.most_doubtful(self.state, unasked, count), shuffle)
+        return self.ask(self.teaching.most_doubtful(self.state, unasked, count), shuffle)
 
     @writes_records
     def tell(self, query_id: str, choice: int | Choice, judge: str = "") -> None:
@@ -186,7 +186,7 @@ class Session:
             if all(known[key] == loaded.described[key] for key in ("fingerprint", "tokenizer")):
                 return arm
         try:
-            read = self._teaching.read_by(loaded.reader, self.state)
+            read = self.teaching.read_by(loaded.reader, self.state)
             self._commit({"event": "source", "source": loaded.described, **read})
         finally:
             if self.policy.arms > len(self.pool):  # also if an interruption came after the event was written
@@ -376,7 +376,7 @@ class Session:
     def findings(self) -> Any:
         """What the arbiter has learned of the judge and the sources, as `Findings`. Other methods give `None`."""
         names = [public_name(reader.name) for reader in self.pool.readers]
-        return self._teaching.teacher(self.state).findings(names) if self.method.teacher else None
+        return self.teaching.teacher(self.state).findings(names) if self.method.teacher else None
 
     @uses_records
     def standings(self) -> list[review.Standing]:
@@ -634,21 +634,21 @@ class Session:
     def _adapted(self) -> Adapted:
         """The one model that `answer`, `summary`, `verify` and `export` mean."""
         if self.method.teacher:
-            return self._teaching.student(self.state)
+            return self.teaching.student(self.state)
         arm = self.leader()
         return Adapted(arm, self.pool[arm], self.learning.position)
 
     def _offers(self, questions: Sequence[Example], arms: Sequence[int]) -> list[Sequence[Span]]:
         if self.method.teacher:
             self._read(questions)
-            teacher = self._teaching.teacher(self.state)
+            teacher = self.teaching.teacher(self.state)
             return [teacher.show(self.ledger.reading(question)) for question in questions]
         learns_next = self.method.learns and not self.settings.offline and not self.background
         rankings = [self.pool[arm].propose(questions, self.method.depth, keep=learns_next) for arm in arms]
         return [self.method.show(spans) for spans in zip(*rankings, strict=True)]
 
     def _read(self, questions: Sequence[Example]) -> None:
-        for event in self._teaching.read(self.state, questions):
+        for event in self.teaching.read(self.state, questions):
             self._write(event)
 
     @writes_records

@@ -37,6 +37,8 @@ class Teaching:
         self.pool, self.folder = pool, folder / STUDENT
         self._teachers: dict[tuple[State, int, int], Teacher] = {}
         self._students: dict[str, Adapted] = {}
+        self.progress = ""
+        """How far the training of a student is, for a page that shows no progress bar."""
 
     def read(self, state: State, examples: Sequence[Example]) -> Iterator[Event]:
         """Events with what the sources make of those questions that are new. Write each before taking the next."""
@@ -123,6 +125,7 @@ class Teaching:
             def progress(done: int, total: int) -> None:
                 bar.total = total
                 bar.update(done - bar.n)
+                self.progress = f"{doing.capitalize()} a source: step {done} of {total}." if done < total else ""
 
             return fine_tune(
                 reader, lessons, epochs=1, batch_size=batch_size, folder=folder, key=key, progress=progress

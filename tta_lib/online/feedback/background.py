@@ -87,6 +87,7 @@ class Background:
     def _one_job(self) -> bool:
         session = self.session
         session.tie_identical()
+        self.findings = str(session.findings() or "")
         if self.verifying:
             return self._draw_duel()
         with session.locks.records:
@@ -96,7 +97,6 @@ class Background:
         count, hurry = min(self.ask_size, ready + 1), ready - self._others < min(self.ask_size, AHEAD // 2)
         if lacking and session.ask_new(self.examples, count, hurry=hurry):
             return True
-        self.findings = str(session.findings() or "")
         return session.learn_some(before=recent[0]["n"] if recent and ready else float("inf"))
 
     def _draw_duel(self) -> bool:

@@ -138,8 +138,10 @@ class Desk:
     def _verification(self) -> dict[str, Any]:
         """No running score while it is undecided: it would tell the judge whose answer they last chose."""
         latest, background = self.session.verification, self._background
-        if background.freezing or not latest:
-            return {"text": "Freezing the adapted model…" if background.freezing else "", "done": False}
+        if background.freezing:
+            return {"text": f"Getting the adapted model ready… {self.session.teaching.progress}", "done": False}
+        if not latest:
+            return {"text": "", "done": False}
         if latest.outcome != "undecided":
             stop = "You can stop. " if background.verifying else ""
             better = "the adapted model" if latest.outcome == "preferred" else "the other model. Keep that one"

@@ -63,10 +63,11 @@ class JudgeDesk(Desk):
 
     def _overview(self) -> dict[str, Any]:
         over = self._background.verifying and self._verification()["done"] and not self.query
+        waiting = "Please wait: the next questions can take some minutes." if self._background.freezing else ""
         return {
             "role": "judge",
             "verdicts": _verdicts_by_judge(self)[self.judge],
-            "verification": {"text": "That is all for now. Thank you." if over else "", "done": over},
+            "verification": {"text": "That is all for now. Thank you." if over else waiting, "done": over},
             "message": self._message,
         }
 

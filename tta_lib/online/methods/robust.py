@@ -2,7 +2,8 @@
 
 People often approve an answer that only contains the right one, and often see no difference where there is one. So a
 tie teaches nothing, and a win is not taken to mean that the winner is right: only that the right answer is more like
-the winner than like the loser.
+the winner than like the loser. Its credit ignores how sure a source is, as otherwise the surer of two can win whatever
+the judge says.
 """
 
 from dataclasses import replace

@@ -187,6 +187,15 @@ def test_effects_by_length_and_under_noise_compare_equal_lengths(tmp_path):
     assert report.data("fig06_noise_rate").set_index("noise_rate")["f1"].to_dict() == {0: 14, 0.5: 11}
 
 
+def test_fewer_sources_are_compared_with_all_at_equal_lengths(tmp_path):
+    runs = [run("co-ucb", 50, sources=5), run("co-ucb", 11, study="source-count", stream_length=16)]
+    f1 = {("r0", 16): 14, ("r0", 64): 50, ("r1", 16): 11}
+    curves = [{"run": name, "verdicts": verdicts, "f1": score} for (name, verdicts), score in f1.items()]
+    report = Report(loaded(tmp_path, *runs, curves=curves, curve_questions=[curves[0] | {"each": "14 14"}]))
+    assert report.data("fig09_source_count").set_index("sources")["f1"].to_dict() == {2: 11, 5: 14}
+    assert report.data("claims").query("claim == 8")["effect"].dropna().tolist() == [3]
+
+
 def test_bars_have_a_panel_for_each_judge_and_captions_say_that_lenient_is_simulated(tmp_path):
     runs = [run("best-source", 5), run("ucb", 8), run("ucb", 3, study="judges", user="lenient")]
     results = loaded(tmp_path, *runs).where(study=["main", "judges"])

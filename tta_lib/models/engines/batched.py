@@ -31,7 +31,7 @@ class BatchedEngine:
         self.model, self.forward, self.dtype = model, forward, dtype
         self.batch_tokens = 8192 if gpu else 2048
         # A CPU pays for every padded token; a GPU pays more for another launch.
-        self.shortest_share = 0.5 if gpu else 0.7
+        self.shortest_share = 0.0 if gpu else 0.7
 
     def infer(self, rows: Sequence[Row], dropout_seed: int | None, keep: bool = False) -> list[np.ndarray]:
         """Each row's output. All come back from the device in one copy."""

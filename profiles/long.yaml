@@ -17,17 +17,16 @@ backbones:
     adapt: {stream_length: 12288, dev_size: 1000, evaluations: 1, evaluate_at: [1024, 2048, 4096, 8192],
             passage_words: 64, precision: float32}
     studies:
-      tuning: {cases: [{stream_length: 2048, evaluate_at: []}]}
-      main: [qamr, newsqa]  # NewsQA's whole training part is 2,731 questions
+      tuning: {cases: [{evaluate_at: []}]}
+      main: [qamr, squad, newsqa]  # the whole training parts of SQuAD and NewsQA are 6,827 and 2,731 questions
       noise: {cases: [{stream_length: 4096}]}
-      judges:
-        cases:
-          - {learning_rate: 2.0e-5, methods: [ucb]}  # UCB's runner-up in `tuning`
-          - {evaluate_at: [1024], methods: [arbiter]}  # each point trains a student
+      source-count: {grid: {source_count: [2, 3]}, cases: [{stream_length: 4096}]}
+      protocol: {methods: [ucb, co-ucb], settings: {protocol: authors, stream_length: 4096}}
+      judges: {cases: [{evaluate_at: [1024], methods: [arbiter]}]}  # each point trains a student
     rate_grid: [7.0e-6, 2.0e-5, 6.0e-5, 1.8e-4]
     rates:  # docs/results.md says how they were chosen
-      {bandit: 2.0e-5, ucb: 6.0e-5, ucb-preference: 6.0e-5, co-ucb: 6.0e-5, co-ucb-no-collab: 2.0e-5, challenger: 6.0e-5}
-    narrower: {ucb-preference: [qamr], co-ucb-no-collab: [qamr], challenger: [qamr]}
+      {bandit: 2.0e-5, ucb: 2.0e-5, ucb-preference: 6.0e-5, co-ucb: 6.0e-5, co-ucb-no-collab: 2.0e-5, challenger: 2.0e-5}
+    narrower: {ucb-preference: [qamr, squad], co-ucb-no-collab: [qamr, squad], challenger: [qamr, squad]}
   tiny:
     model: google/bert_uncased_L-2_H-128_A-2
     source: {train_size: 6000, epochs: 2, batch_size: 16, learning_rate: 7.0e-4, warmup: 0.1, dev_size: 500,

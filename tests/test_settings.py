@@ -135,10 +135,11 @@ def test_only_takes_one_of_each_kind_and_names_a_mistake(tmp_path):
 
 # The number of runs and a hash of their names. A run that is renamed loses its stored results.
 NAMES = {
+    "base": (13, "1dd3ef95a648"),
     "demo": (128, "45af06e37e0f"),
     "hub": (182, "8a7d13f27784"),
     "judges": (528, "d71da58805a2"),
-    "long": (177, "01276ab70f11"),
+    "long": (213, "26deb4e3f7c4"),
     "paper": (552, "932040b1c6ed"),
     "robustness": (1042, "e890e855b5a9"),
     "small": (725, "71888c083c5b"),

@@ -21,12 +21,12 @@ from tta_lib.report.tables.table import Table
 
 SMALL = ROOT / "results" / "small"
 # Each figure, and a folder that has its runs.
-FIGURES = dict.fromkeys(["fig09_source_count", "drift", "source_size", "robustness_size"], "small")
+FIGURES = dict.fromkeys(["drift", "source_size", "robustness_size"], "small")
 FIGURES |= dict.fromkeys(["fig03_noise_transitions", "fig04_comparison", "fig05_during_adaptation"], "long")
 FIGURES |= dict.fromkeys(["fig06_noise_rate", "fig07_rewards_and_counts", "fig08_reward_over_time"], "long")
-FIGURES |= dict.fromkeys(["fig10_ucb_preference", "fig11_during_adaptation", "claims_by_verdicts"], "long")
+FIGURES |= dict.fromkeys(["fig09_source_count", "fig10_ucb_preference", "fig11_during_adaptation"], "long")
 FIGURES |= dict.fromkeys(["what_winners_teach", "regret", "robustness_prompting", "table1_gains"], "long")
-FIGURES |= {"f1_by_effort": "hub"}
+FIGURES |= {"claims_by_verdicts": "long", "f1_by_effort": "hub"}
 needs_latex = pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex with booktabs")
 
 

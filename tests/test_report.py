@@ -139,7 +139,7 @@ def test_claim_four_is_judged_only_where_noisy_runs_exist(tmp_path):
     runs += [run("co-ucb", 70, **strong), run("co-ucb", 60, **strong, **noisy)]
     runs.append(run("co-ucb", 70, target="short", stream_length=16, planned_length=64, **strong))
     claim = Report(loaded(tmp_path, *runs)).data("claims").query("claim == 4").set_index("backbone")
-    assert claim["effect"].dropna().to_dict() == {"weak": 4, "strong": 10, "weak against strong": -6}
+    assert claim["effect"].dropna().to_dict() == {"weak": 4, "strong, x": 10, "weak against strong": -6}
     assert claim["verdict"].to_dict() == {
         **{"weak": "held", "strong": "held"},
         **{"strong, short": "not run", "weak against strong": "contradicted"},
@@ -194,6 +194,23 @@ def test_fewer_sources_are_compared_with_all_at_equal_lengths(tmp_path):
     report = Report(loaded(tmp_path, *runs, curves=curves, curve_questions=[curves[0] | {"each": "14 14"}]))
     assert report.data("fig09_source_count").set_index("sources")["f1"].to_dict() == {2: 11, 5: 14}
     assert report.data("claims").query("claim == 8")["effect"].dropna().tolist() == [3]
+
+
+def test_protocols_are_compared_at_equal_lengths_and_the_caption_says_so(tmp_path):
+    runs = [run("co-ucb", 50), run("co-ucb", 11, study="protocol", protocol="authors", stream_length=16)]
+    f1 = {("r0", 16): 14, ("r0", 64): 50, ("r1", 16): 11}
+    curves = [{"run": name, "verdicts": verdicts, "f1": score} for (name, verdicts), score in f1.items()]
+    report = Report(loaded(tmp_path, *runs, curves=curves, curve_questions=[curves[0] | {"each": "14 14"}]))
+    assert report.data("protocol").set_index("setup")["f1"].to_dict() == {"b": 14, "b, authors protocol": 11}
+    assert report.caption("protocol").count("streams of 16 verdicts") == 2
+
+
+def test_targets_with_other_numbers_of_sources_are_judged_apart_under_their_names(tmp_path):
+    cases = [("x", 5, 30), ("y", 5, 40), ("z", 4, 5)]
+    runs = [run("co-ucb", f1, 0, target, sources=count) for target, count, f1 in cases]
+    runs += [run("ucb", 10, 0, target, sources=count) for target, count, _ in cases]
+    claims = Report(loaded(tmp_path, *runs)).data("claims").query("comparison == 'Co-UCB − UCB, F1'")
+    assert claims.set_index("backbone")["effect"].to_dict() == {"b, x, y": 25, "b, z": -5}
 
 
 def test_bars_have_a_panel_for_each_judge_and_captions_say_that_lenient_is_simulated(tmp_path):

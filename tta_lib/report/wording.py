@@ -51,10 +51,10 @@ def series(runs: pd.DataFrame, settings: Sequence[str], shown: Collection[str], 
 
 
 def setups(runs: pd.DataFrame, among: pd.DataFrame, label: Label) -> pd.Series:
-    """Each run's backbone, with its protocol and its folder where there are several `among` the results."""
+    """Each run's backbone, with its folder and any unusual protocol where there are several `among` the results."""
     named = runs["backbone"].map(label)
     if among["protocol"].nunique() > 1:
-        named += ", " + runs["protocol"] + " protocol"
+        named = named.where(runs["protocol"] == "deployed", named + ", " + runs["protocol"] + " protocol")
     if among["folder"].nunique() > 1:
         named += " (" + runs["folder"].map(label) + ")"
     return named

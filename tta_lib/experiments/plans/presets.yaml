@@ -55,6 +55,7 @@ outputs:
   table1_gains: *main
   table2_rewards: *main
   table2_published: *main
+  protocol: [main, protocol]
   comparison: *main
   sweep_axes: *main
   regret: *main

@@ -141,6 +141,7 @@ NAMES = {
     "judges": (528, "d71da58805a2"),
     "long": (213, "26deb4e3f7c4"),
     "paper": (552, "932040b1c6ed"),
+    "protocol": (23, "5b8a39656e8d"),
     "robustness": (1042, "e890e855b5a9"),
     "small": (725, "71888c083c5b"),
 }

@@ -141,7 +141,7 @@ def test_claim_four_is_judged_only_where_noisy_runs_exist(tmp_path):
     claim = Report(loaded(tmp_path, *runs)).data("claims").query("claim == 4").set_index("backbone")
     assert claim["effect"].dropna().to_dict() == {"weak": 4, "strong, x": 10, "weak against strong": -6}
     assert claim["verdict"].to_dict() == {
-        **{"weak": "held", "strong": "held"},
+        **{"weak": "held", "strong, x": "held"},
         **{"strong, short": "not run", "weak against strong": "contradicted"},
     }
 

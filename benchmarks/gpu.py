@@ -73,7 +73,7 @@ def relative_error(found: Tensor, expected: Tensor) -> float:
 
 class Checks:
     def __init__(self, folder: Path, device: torch.device, size: str, steps: int) -> None:
-        self.folder, self.device, self.warm = folder, device, 3
+        self.folder, self.device, self.size, self.warm = folder, device, size, 3
         self.sources = [random_source(folder / f"source{seed}", size, seed) for seed in range(2)]
         self.questions = random_questions(16 * (self.warm + steps))
         self.batches = [self.questions[start : start + 16] for start in range(0, len(self.questions), 16)]
@@ -138,7 +138,7 @@ class Checks:
         return found | {"passed": found["passed"] and on_the_card == [1], "models_on_the_card": on_the_card}
 
     def out_of_memory(self) -> Finding:
-        if self.device.type != "cuda":
+        if self.device.type != "cuda" or self.size == "toy":  # a toy model never runs out
             return {"passed": None}
         reader, index = self._reader("float32"), self.device.index or 0
         expected, roomy = gradient(reader, self.questions[:48]), reader.engine.batch_tokens
@@ -153,8 +153,7 @@ class Checks:
         finally:
             torch.cuda.set_per_process_memory_fraction(1.0, index)
         tokens = reader.engine.batch_tokens
-        passed = error < 1e-3 if tokens < roomy else None  # a toy model never runs out
-        return {"passed": passed, "gradient_error": error, "batch_tokens": tokens}
+        return {"passed": error < 1e-3 and tokens < roomy, "gradient_error": error, "batch_tokens": tokens}
 
     def _seconds(self, name: str) -> float:
         """The median step. One way runs at a time, so that a small card holds it."""
